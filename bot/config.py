@@ -1,0 +1,94 @@
+"""The settings that decisions depend on. Each integration adds its own beside these."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BaseModel, ConfigDict, Field, HttpUrl, model_validator
+
+from bot import hostlist
+from bot.units import HOUR, MINUTE, Duration, NodeShare, Share
+
+BUILT_IN_CHECKS = ("firmware", "gpus", "nvlink", "fabric", "collective", "burn-in")
+
+
+class Settings(BaseModel):
+    """A table of the configuration file. An unknown key is an error, since it may be a typo."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+
+class Storm(Settings):
+    nodes: int = Field(10, ge=1)
+    within: Duration = 5 * MINUTE
+
+
+class Policy(Settings):
+    max_out: NodeShare = Share(10, percent=True)
+    max_out_per_rack: int | None = Field(None, ge=1)
+    max_racks_out: int | None = Field(None, ge=1)
+    max_per_hour: int = Field(10, ge=0)
+    storm: Storm = Storm()
+    drain_deadline: Duration = 4 * HOUR
+    max_loss: float = Field(100, ge=0)
+    checkpoint_timeout: Duration = 10 * MINUTE
+    max_extension: Duration = 2 * HOUR
+    force_at_deadline: bool = False
+    auto_cordon: tuple[str, ...] = ()
+    auto_approve: tuple[str, ...] = ()
+    auto_settle: Duration = 30.0
+    self_approval: bool = True
+    escalate_after: Duration = 5 * MINUTE
+    page_url: HttpUrl | None = None
+    proposal_ttl: Duration = 24 * HOUR
+    mute: Duration = 24 * HOUR
+    poll: Duration = Field(30.0, gt=0)
+    gpu_hour_cost: float = Field(3.0, ge=0)
+
+
+class Check(Settings):
+    """A built-in check, by name, or a command of the site's own that passes by exiting 0."""
+
+    name: str = Field(pattern=r"^[\w.-]{1,40}$")
+    command: str | None = Field(None, min_length=1)
+    timeout: Duration = Field(15 * MINUTE, gt=0)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _from_name(cls, value: Any) -> Any:
+        return {"name": value} if isinstance(value, str) else value
+
+    @model_validator(mode="after")
+    def _has_something_to_run(self) -> "Check":
+        if self.command is None and self.name not in BUILT_IN_CHECKS:
+            raise ValueError(
+                f"{self.name!r} is not a built-in check ({', '.join(BUILT_IN_CHECKS)}); "
+                f'write your own as {{ name = "{self.name}", command = "..." }}'
+            )
+        return self
+
+
+def _is_hostlist(text: str) -> str:
+    hostlist.expand(text)
+    return text
+
+
+class ClusterSettings(Settings):
+    """What every cluster has. Each scheduler's integration extends it."""
+
+    policy: Policy = Policy()
+    spares: Annotated[str, AfterValidator(_is_hostlist)] = ""
+    owners: Mapping[str, str] = {}
+    owner_email: str | None = None
+    shared_storage: tuple[str, ...] = ()
+    checks: tuple[Check, ...] = tuple(Check(name=name) for name in BUILT_IN_CHECKS)
+
+
+@dataclass(frozen=True)
+class Site:
+    clusters: Mapping[str, ClusterSettings]
+    dry_run: bool = False
+
+    def policy(self, cluster: str) -> Policy:
+        """A cluster that has left the configuration may still have history to show."""
+        return self.clusters[cluster].policy if cluster in self.clusters else Policy()

@@ -1,0 +1,71 @@
+"""What the bot needs from the world. `integrations` fills these in."""
+
+from collections.abc import Callable, Collection, Sequence
+from typing import Protocol
+
+from bot.model import CheckJob, CheckOutput, Mark, Node, Snapshot, Workload
+
+Clock = Callable[[], float]
+"""Seconds since the epoch."""
+
+
+class SchedulerError(Exception):
+    """The message is a sentence for on-call: the cause, and the way out if there is one.
+
+    It is the same each time for the same cause, so that it is announced once.
+    """
+
+
+class TryAgain(SchedulerError):
+    """The call may work later. A write that raises this may have landed, or may land yet."""
+
+
+class Refused(SchedulerError):
+    """The call will fail until a person changes something."""
+
+
+class Scheduler(Protocol):
+    """One cluster.
+
+    Every method is safe to repeat, also in a new process after a crash halfway through it, and
+    raises only `TryAgain` or `Refused`. An empty list of nodes means none. `Node` arguments come
+    from a snapshot taken just before.
+    """
+
+    async def observe(self, names: Collection[str], *, whole: bool) -> Snapshot:
+        """Read the named nodes and then their work; with `whole`, all other nodes too.
+
+        Names that the cluster does not have are left out. Our own checks are not work.
+        """
+
+    async def nodes_of(self, job: str) -> list[str]:
+        """The nodes that a job runs on, by the name a person would type; none if unknown."""
+
+    async def isolate(self, nodes: Sequence[Node], mark: Mark) -> None:
+        """Close the nodes to new work, and replace their reason with ours."""
+
+    async def release(self, nodes: Sequence[Node]) -> None:
+        """Open the nodes to work again, whoever closed them."""
+
+    async def stop(self, work: Workload, node: Node, *, force: bool) -> None:
+        """Make this run leave the node, so that it starts again elsewhere.
+
+        Does nothing if the run has ended or a later one has taken its place. Only `force` stops
+        protected work or clears stuck work, as its `force_effect` says.
+        """
+
+    async def run_check(self, node: Node, check: CheckJob) -> CheckOutput | None:
+        """Start the check unless it has started; give its output once it has ended.
+
+        From the first call until `clear_checks` returns, no user's work lands on the node, even
+        if this process dies. Meanwhile the node need not read as `out`.
+        """
+
+    async def clear_checks(self, node: Node, mark: Mark) -> None:
+        """End and remove whatever `run_check` placed, and leave the node out.
+
+        It carries `mark` afterwards, unless someone else has put their own reason on it.
+        """
+
+    async def close(self) -> None:
+        """Let go of connections and child processes."""

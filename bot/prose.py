@@ -1,0 +1,81 @@
+"""Sentences for people, free of any chat system's markup.
+
+A sentence is plain text in which people, moments and literal names are set off by
+private-use characters, so that each outlet can show them its own way. `clean` removes those
+characters from all text that comes from outside, which therefore can mention no one.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from datetime import UTC, datetime
+from typing import Annotated
+
+from pydantic import AfterValidator
+
+PERSON, MOMENT, LITERAL, _END = "\ue000", "\ue001", "\ue002", "\ue003"
+_SPAN = re.compile(f"([{PERSON}{MOMENT}{LITERAL}])([^{PERSON}-{_END}]*){_END}")
+# Control characters, direction overrides, lone surrogates and our own marks.
+_UNSAFE = re.compile(f"[\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff{PERSON}-{_END}]")
+MAX_TEXT = 1000
+
+
+def clean(text: str, limit: int = MAX_TEXT) -> str:
+    """Make outside text one bounded line."""
+    return shorten(" ".join(_UNSAFE.sub(" ", text[: limit * 4]).split()), limit)
+
+
+Text = Annotated[str, AfterValidator(clean)]
+
+
+def shorten(text: str, limit: int) -> str:
+    if len(text) <= limit:
+        return text
+    return re.sub(f"[{PERSON}{MOMENT}{LITERAL}][^{_END}]*$", "", text[: limit - 1]) + "…"
+
+
+def who(actor: str) -> str:
+    return f"{PERSON}{actor}{_END}"
+
+
+def when(moment: float) -> str:
+    return f"{MOMENT}{int(moment)}{_END}"
+
+
+def literal(name: str) -> str:
+    return f"{LITERAL}{clean(name)}{_END}"
+
+
+def render(sentence: str, text: Callable[[str], str], span: Callable[[str, str], str]) -> str:
+    """Pass the plain stretches through `text`, and the others through `span(kind, value)`."""
+    parts = _SPAN.split(sentence)
+    spans = (span(parts[i], parts[i + 1]) + text(parts[i + 2]) for i in range(1, len(parts), 3))
+    return text(parts[0]) + "".join(spans)
+
+
+def plain(sentence: str) -> str:
+    return render(sentence, str, lambda kind, value: utc(int(value)) if kind == MOMENT else value)
+
+
+def utc(moment: float) -> str:
+    return datetime.fromtimestamp(moment, UTC).strftime("%Y-%m-%d %H:%M UTC")
+
+
+def duration(seconds: float) -> str:
+    seconds = max(0, round(seconds))
+    if seconds < 90:
+        return f"{seconds} s"
+    if seconds < 3570:
+        return f"{round(seconds / 60)} min"
+    if seconds < 48 * 3600:
+        return f"{round(seconds / 3600, 1):g} h"
+    return f"{round(seconds / 86400)} days"
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def some(items: Sequence[str], limit: int = 3, separator: str = ", ") -> str:
+    """The first few items, and how many were left out."""
+    rest = len(items) - limit
+    return separator.join(items[:limit]) + (f" and {rest:,} more" if rest > 0 else "")

@@ -1,0 +1,1 @@
+"""Everything that comes in. Thin: parse, authorise, call the bot, reply."""

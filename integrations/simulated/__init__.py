@@ -1,0 +1,1 @@
+"""A fleet and a Slack that run in this process, shared by the demo and the tests."""

@@ -1,0 +1,284 @@
+"""A batch scheduler in memory, for the demo and the tests.
+
+Nothing here sleeps or runs in the background, so the clock may be virtual: each call first
+applies whatever fell due since the last one, in the order it fell due.
+"""
+
+import dataclasses
+import itertools
+from collections.abc import Callable, Collection, Iterable, Sequence
+from math import inf
+from typing import Any
+
+from bot.model import CheckJob, CheckOutput, Mark, Node, Snapshot, Workload
+from bot.ports import Clock, Refused, TryAgain
+from bot.prose import clean, duration
+
+_IN_SERVICE = {"out": False, "marked_by": None, "reason": "", "taken_by": "", "out_since": None}
+_SILENT = "The simulated scheduler does not answer."
+
+
+@dataclasses.dataclass(eq=False)
+class SimJob:
+    id: str
+    work: Workload
+    """Its current run, or its last one."""
+    runs_for: float | None
+    state: str = "running"
+    """One of running, stopping, pending and ended."""
+    nodes: tuple[str, ...] = ()
+    restarts: int = 0
+    stops: int = 0
+    due: float = inf
+    """When it ends, or has finished stopping."""
+    comes_back: bool = False
+
+
+class SimulatedCluster:
+    def __init__(self, clock: Clock, nodes: Iterable[Node]) -> None:
+        self.down = False
+        self.frozen = False
+        self.refuse: dict[str, str] = {}
+        self.stop_seconds = 0.0
+        self.check_seconds = 0.0
+        self.check_results: Callable[[str, str], CheckOutput] = lambda *_: CheckOutput(0, "")
+        self.writes: list[tuple[str, tuple[str, ...] | str]] = []
+        self._clock = clock
+        self._nodes = {node.name: node for node in nodes}
+        self._jobs: dict[str, SimJob] = {}
+        self._checks: dict[str, dict[str, tuple[float, CheckOutput]]] = {}
+        self._late: list[Callable[[], object]] = []
+        self._numbers = itertools.count(8812)
+
+    # What users, admins and hardware do.
+
+    def submit(
+        self,
+        nodes: Sequence[str],
+        *,
+        name: str = "train",
+        owner: str = "dana",
+        gpus: int | None = None,
+        age: float = 0,
+        runs_for: float | None = None,
+        **fields: Any,
+    ) -> SimJob:
+        """Start a job on these nodes, open or not. It ends `runs_for` seconds from now."""
+        number = str(next(self._numbers))
+        if gpus is None:
+            gpus = sum(self._nodes[node].gpus for node in nodes)
+        if fields.get("protected"):
+            fields.setdefault("force_effect", "cancels it for good")
+        fields = {"id": number, "run": "0", "label": f"job {number}"} | fields
+        work = Workload(name=name, owner=owner, gpus=gpus, **fields)
+        now = self._advance()
+        job = self._jobs[work.id] = SimJob(work.id, work, runs_for)
+        self._start(job, tuple(nodes), now, age)
+        return job
+
+    def finish(self, job: SimJob) -> None:
+        job.comes_back = False
+        self._vacate(job)
+        self._advance()
+
+    def drain_by_hand(self, name: str, reason: str) -> None:
+        self.change(name, **self._closed(None, reason))
+
+    def resume_by_hand(self, name: str) -> None:
+        self.change(name, **_IN_SERVICE)
+
+    def replace(self, name: str) -> None:
+        old = self._nodes[name]
+        self.remove(name)
+        self._nodes[name] = old
+        identity = f"machine-{next(self._numbers)}"
+        self.change(name, identity=identity, busy=False, responding=True, **_IN_SERVICE)
+
+    def remove(self, name: str) -> None:
+        for job in self._occupants().get(name, ()):
+            job.comes_back = not job.work.protected
+            self._vacate(job)
+        del self._nodes[name]
+        self._checks.pop(name, None)
+
+    def change(self, name: str, **fields: Any) -> None:
+        self._advance()
+        self._set(name, fields)
+        self._advance()
+
+    def thaw(self) -> None:
+        self.frozen = False
+        while self._late:
+            self._late.pop(0)()
+        self._advance()
+
+    def node(self, name: str) -> Node:
+        self._advance()
+        return self._view(self._nodes[name], name in self._occupants())
+
+    def is_open(self, name: str) -> bool:
+        node = self._nodes[name]
+        return node.responding and not node.out and name not in self._checks
+
+    # The Scheduler protocol.
+
+    async def observe(self, names: Collection[str], *, whole: bool) -> Snapshot:
+        self._answer("observe")
+        on = self._occupants()
+        asked = [name for name in names if name in self._nodes]
+        listed = self._nodes if whole else asked
+        return Snapshot(
+            {name: self._view(self._nodes[name], name in on) for name in listed},
+            {name: [self._work(job, name) for job in on.get(name, ())] for name in asked},
+        )
+
+    async def nodes_of(self, job: str) -> list[str]:
+        self._answer("nodes_of")
+        return list(self._jobs[job].nodes) if job in self._jobs else []
+
+    async def isolate(self, nodes: Sequence[Node], mark: Mark) -> None:
+        closed = self._closed(mark.request, mark.reason)
+        self._answer("isolate", lambda: self._write("isolate", nodes, closed))
+
+    async def release(self, nodes: Sequence[Node]) -> None:
+        self._answer("release", lambda: self._write("release", nodes, _IN_SERVICE))
+
+    async def stop(self, work: Workload, node: Node, *, force: bool) -> None:
+        self._answer("stop", lambda: self._stop(work, node.name, force))
+
+    async def run_check(self, node: Node, check: CheckJob) -> CheckOutput | None:
+        self._answer("run_check", lambda: self._start_check(node.name, check))
+        due, output = self._checks[node.name][check.id]
+        return output if due <= self._clock() else None
+
+    async def clear_checks(self, node: Node, mark: Mark) -> None:
+        self._answer("clear_checks", lambda: self._clear_checks(node.name, mark))
+
+    async def close(self) -> None:
+        pass
+
+    def _answer(self, method: str, effect: Callable[[], object] = lambda: None) -> None:
+        if self.down:
+            raise TryAgain(_SILENT)
+        if method in self.refuse:
+            raise Refused(self.refuse[method])
+        if self.frozen:
+            self._late.append(effect)
+            raise TryAgain(_SILENT)
+        self._advance()
+        effect()
+        self._advance()
+
+    def _closed(self, request: int | None, reason: str) -> dict[str, Any]:
+        taken = {"taken_by": "root", "out_since": self._clock()}
+        return {"out": True, "marked_by": request, "reason": clean(reason), **taken}
+
+    def _set(self, name: str, fields: dict[str, Any]) -> bool:
+        """True if more than the time changed."""
+        old = self._nodes[name]
+        self._nodes[name] = dataclasses.replace(old, **fields)
+        return any(getattr(old, key) != fields[key] for key in fields.keys() - {"out_since"})
+
+    def _write(self, method: str, nodes: Sequence[Node], fields: dict[str, Any]) -> None:
+        names = tuple(n.name for n in nodes if n.name in self._nodes and self._set(n.name, fields))
+        if names:
+            self.writes.append((method, names))
+
+    def _stop(self, work: Workload, name: str, force: bool) -> None:
+        job = self._jobs.get(work.id)
+        if job is None or job.work.run != work.run or name not in job.nodes:
+            return
+        if job.state == "running":
+            if job.work.protected and not force:
+                raise Refused(f"{work.label} {job.work.protected}, so only Force stops it.")
+            job.state, job.due = "stopping", self._clock() + self.stop_seconds
+            job.comes_back = not job.work.protected
+            job.stops += 1
+        elif not force or self._nodes[name].responding:
+            return
+        self.writes.append(("stop", job.id))
+        if force and not self._nodes[name].responding:
+            self._vacate(job)
+
+    def _start_check(self, name: str, check: CheckJob) -> None:
+        if (node := self._nodes.get(name)) is None:
+            raise Refused(f"The cluster has no node {name}.")
+        if check.id in self._checks.get(name, ()):
+            return
+        if node.out and node.marked_by is None:
+            raise Refused(f"Someone else has taken {name} out. Take it over, then return it.")
+        if node.responding and self.check_seconds <= check.timeout:
+            seconds, output = self.check_seconds, self.check_results(name, check.command)
+        else:
+            why = "did not finish" if node.responding else "did not start"
+            seconds = check.timeout
+            output = CheckOutput(None, f"The check {why} within {duration(seconds)}.")
+        self._checks.setdefault(name, {})[check.id] = (self._clock() + seconds, output)
+        # The hardest case that the protocol allows: closed to users, yet not reading as out.
+        self._set(name, _IN_SERVICE)
+        self.writes.append(("run_check", (name,)))
+
+    def _clear_checks(self, name: str, mark: Mark) -> None:
+        changed = self._checks.pop(name, None) is not None
+        if (node := self._nodes.get(name)) and (not node.out or node.marked_by is not None):
+            changed |= self._set(name, self._closed(mark.request, mark.reason))
+        if changed:
+            self.writes.append(("clear_checks", (name,)))
+
+    def _occupants(self) -> dict[str, list[SimJob]]:
+        on: dict[str, list[SimJob]] = {}
+        for job in self._jobs.values():
+            for name in job.nodes:
+                on.setdefault(name, []).append(job)
+        return on
+
+    def _view(self, node: Node, occupied: bool) -> Node:
+        busy = node.busy or occupied
+        state = node.state or ("idle", "allocated", "drained", "draining")[2 * node.out + busy]
+        if (state, busy) == (node.state, node.busy):
+            return node
+        return dataclasses.replace(node, state=state, busy=busy)
+
+    def _work(self, job: SimJob, name: str) -> Workload:
+        if job.state == "running":
+            return job.work
+        update: dict[str, Any] = {"stopping": True}
+        if not self._nodes[name].responding:
+            update["stuck"] = f"{name} does not respond, so the job cannot finish stopping."
+            update["force_effect"] = f"marks {name} as down"
+        return job.work.model_copy(update=update)
+
+    def _start(self, job: SimJob, nodes: tuple[str, ...], now: float, age: float = 0) -> None:
+        job.state, job.nodes, job.comes_back = "running", nodes, False
+        job.due = inf if job.runs_for is None else now + job.runs_for
+        run = {"run": str(job.restarts), "nodes": nodes, "started_at": now - age}
+        job.work = job.work.model_copy(update=run)
+
+    def _vacate(self, job: SimJob) -> None:
+        job.state, job.nodes, job.due = "pending" if job.comes_back else "ended", (), inf
+        if not job.comes_back:
+            self._jobs.pop(job.id, None)
+
+    def _advance(self) -> float:
+        now = self._clock()
+        while due := [job for job in self._jobs.values() if job.due <= now and self._can_end(job)]:
+            moment = min(job.due for job in due)
+            for job in due:
+                if job.due == moment:
+                    self._vacate(job)
+            self._place_pending(moment)
+        self._place_pending(now)
+        return now
+
+    def _can_end(self, job: SimJob) -> bool:
+        return all(self._nodes[name].responding for name in job.nodes)
+
+    def _place_pending(self, now: float) -> None:
+        if pending := [job for job in self._jobs.values() if job.state == "pending"]:
+            taken = self._occupants()
+            free = [name for name in self._nodes if name not in taken and self.is_open(name)]
+            for job in pending:
+                if (size := len(job.work.nodes)) <= len(free):
+                    job.restarts += 1
+                    self._start(job, tuple(free[:size]), now)
+                    del free[:size]

@@ -1,0 +1,156 @@
+"""The page's files and its API: one read of everything in view, and one route for acts.
+
+The server checks Host and Origin for every route, these included.
+"""
+
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass
+from importlib.resources import files
+from typing import Any, Literal
+
+from aiohttp import web
+from pydantic import BaseModel, ValidationError
+
+from integrations.simulated.slack import Message, NoAck, SlackServer, Workspace
+from integrations.simulated.slack.messages import Json, is_text, options, spans
+
+Fault = Callable[[], Awaitable[None]]
+Fleet = Callable[[], Sequence[Mapping[str, Any]]]
+
+_TYPES = {"html": "text/html", "css": "text/css", "js": "text/javascript"}
+_HEADERS = {
+    # Trusted Types makes the browser itself refuse any string that would be parsed as HTML.
+    "Content-Security-Policy": (
+        "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
+        "img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; "
+        "require-trusted-types-for 'script'"
+    ),
+    "X-Content-Type-Options": "nosniff",
+    "Cache-Control": "no-store",
+}
+
+
+def add_page(
+    server: SlackServer, people: Mapping[str, str], faults: Mapping[str, Fault], fleet: Fleet
+) -> None:
+    """Call before the server starts. The visitor begins as the first of `people`."""
+    page = _Page(server.workspace, people, faults, fleet)
+    server.app.add_routes(
+        [
+            web.get("/", _file),
+            web.get("/page/state", page.state),
+            web.post("/page/act", page.act),
+            web.get(r"/page/{name:[a-z]+\.(?:css|js)}", _file),
+        ]
+    )
+
+
+class _Act(BaseModel):
+    do: Literal["command", "operate", "submit", "suggest", "close", "fault"]
+    user: str
+    text: str = ""
+    ts: str = ""
+    block_id: str = ""
+    action_id: str = ""
+    value: str | None = None
+    values: dict[str, str | list[str]] = {}
+
+
+@dataclass
+class _Page:
+    slack: Workspace
+    people: Mapping[str, str]
+    faults: Mapping[str, Fault]
+    fleet: Fleet
+
+    async def state(self, request: web.Request) -> web.Response:
+        user = request.query.get("user", "")
+        if user not in self.people:
+            user = next(iter(self.people))
+        state = {
+            "user": user,
+            "people": list(self.people.items()),
+            "faults": list(self.faults),
+            "fleet": list(self.fleet()),
+            "command": self.slack.slash_command,
+            "channel_name": self.slack.names.get(self.slack.channel, "gpu-oncall"),
+            "channel": [self._message(message) for message in self._channel(user)],
+            "direct": [self._message(message) for message in self.slack.direct(user)],
+            "modal": self._parsed(self.slack.modal(user)),
+        }
+        return web.json_response(state, headers=_HEADERS)
+
+    async def act(self, request: web.Request) -> web.Response:
+        try:
+            result = await self._perform(_Act.model_validate_json(await request.read()))
+        except ValidationError:
+            return web.json_response({"error": "That is not something to do here."}, status=400)
+        except (LookupError, NoAck) as error:
+            return web.json_response({"error": str(error)}, status=409)
+        # Pairs, since JavaScript would reorder keys that look like numbers.
+        return web.json_response({"result": list(result.items())}, headers=_HEADERS)
+
+    async def _perform(self, act: _Act) -> dict[str, str]:
+        if act.user not in self.people:
+            raise LookupError("There is no such person in this simulation.")
+        match act.do:
+            case "command":
+                await self.slack.command(act.user, act.text)
+            case "operate":
+                await self._operate(act)
+            case "submit":
+                return await self.slack.submit(act.user, act.values)
+            case "suggest":
+                return await self.slack.suggest(act.user, act.block_id, act.text)
+            case "close":
+                await self.slack.close(act.user)
+            case "fault":
+                if act.text not in self.faults:
+                    raise LookupError("There is no such fault in this simulation.")
+                await self.faults[act.text]()
+        return {}
+
+    async def _operate(self, act: _Act) -> None:
+        in_view = self._channel(act.user) + self.slack.direct(act.user)
+        for message in (each for each in in_view if each.ts == act.ts):
+            for block_id, control in message.controls:
+                if (block_id, control["action_id"]) != (act.block_id, act.action_id):
+                    continue
+                option = next((o for o in options(control) if o["value"] == act.value), None)
+                if option or (control["type"] == "button" and control.get("value") == act.value):
+                    return await self.slack.operate(act.user, message, block_id, control, option)
+        raise LookupError("That message has just changed. Look at it again.")
+
+    def _channel(self, user: str) -> list[Message]:
+        public = [m for m in self.slack.messages if m.channel == self.slack.channel]
+        return sorted(public + self.slack.private(user), key=lambda message: float(message.ts))
+
+    def _message(self, message: Message) -> Json:
+        text = {"spans": [asdict(span) for span in message.text_spans]}
+        return {
+            "ts": message.ts,
+            "thread_ts": message.thread_ts,
+            "broadcast": message.broadcast,
+            "private": bool(message.only_for),
+            "edited": bool(message.edits),
+            "blocks": self._parsed(message.blocks) or [{"type": "section", "text": text}],
+        }
+
+    def _parsed(self, node: Any) -> Any:
+        """The same Block Kit, with the markup of each text object taken apart."""
+        if isinstance(node, list):
+            return [self._parsed(child) for child in node]
+        if not isinstance(node, dict):
+            return node
+        if is_text(node):
+            return {"spans": [asdict(span) for span in spans(node, self.slack.names)]}
+        return {key: self._parsed(child) for key, child in node.items()}
+
+
+async def _file(request: web.Request) -> web.Response:
+    name = request.match_info.get("name", "index.html")
+    source = files(__package__) / "static" / name
+    if not source.is_file():
+        raise web.HTTPNotFound
+    kind = _TYPES[name.rpartition(".")[2]]
+    return web.Response(text=source.read_text("utf-8"), content_type=kind, headers=_HEADERS)

@@ -1,0 +1,125 @@
+"""Running checks on a node while users are kept off it.
+
+Nothing runs on a drained node, so the node is resumed inside a reservation that admits only us.
+The reservation is made before the node is resumed, deleted after it is drained again, and does not
+expire. So whenever this process dies, one of the two keeps users off.
+"""
+
+import asyncio
+from collections import defaultdict
+from contextlib import suppress
+
+from bot.model import CheckJob, CheckOutput, Mark, Node
+from bot.ports import Refused, SchedulerError, TryAgain
+from integrations.slurm import srun
+from integrations.slurm.commands import CommandFailed
+from integrations.slurm.controller import Controller
+from integrations.slurm.nodes import is_foreign
+from integrations.slurm.table import Row
+
+# A return of hundreds of nodes must not flood the controller.
+_AT_ONCE = 16
+
+
+class Checks:
+    def __init__(self, slurm: Controller) -> None:
+        self._slurm = slurm
+        self._runs: dict[str, dict[str, asyncio.Task[CheckOutput]]] = {}
+        self._locks: defaultdict[str, asyncio.Lock] = defaultdict(asyncio.Lock)
+        self._turns = asyncio.Semaphore(_AT_ONCE)
+
+    async def is_ours(self, job: Row) -> bool:
+        # Anyone can give a job our name.
+        return job["Name"] == srun.JOB_NAME and job["UserID"] == await self._slurm.uid()
+
+    async def run(self, node: Node, check: CheckJob) -> CheckOutput | None:
+        async with self._locks[node.name]:
+            task = self._runs.get(node.name, {}).get(check.id)
+            if task is None:
+                async with self._turns:
+                    await self._start(node.name, check)
+                return None
+            if task.done() and task.exception():
+                # It never ran, so the next call may try again.
+                del self._runs[node.name][check.id]
+            output = task.result() if task.done() else None
+            # A health check that drains the node as it fails still has its say.
+            if is_foreign(node) and (output is None or output.exit_code == 0):
+                raise _taken(node.name)
+            return output
+
+    async def clear(self, name: str, mark: Mark) -> None:
+        async with self._locks[name], self._turns:
+            await self._abandon(name)
+            await self._cancel(name)
+            node = (await self._slurm.nodes([name])).get(name)
+            if node and not is_foreign(node):
+                await self._slurm.take_out([name], mark)
+            try:
+                argv = ("scontrol", "delete", f"ReservationName={_reservation(name)}")
+                await self._slurm.commands.run(*argv, harmless=("reservation is invalid",))
+            except CommandFailed as failure:
+                if failure.says("reservation is in use"):
+                    raise TryAgain(
+                        f"A job still uses the reservation {_reservation(name)}. "
+                        "If it does not end by itself, scancel it."
+                    ) from None
+                raise
+
+    async def close(self) -> None:
+        await asyncio.gather(*map(self._abandon, list(self._runs)))
+
+    async def _start(self, name: str, check: CheckJob) -> None:
+        await self._read(name)
+        await self._slurm.commands.run(
+            *("scontrol", "create", "reservation", f"ReservationName={_reservation(name)}"),
+            *(f"Nodes={name}", f"Users={await self._slurm.uid()}"),
+            *("StartTime=now", "Duration=infinite", "Flags=MAINT,IGNORE_JOBS"),
+            harmless=("Duplicate reservation name",),
+        )
+        # The output of a job that an earlier process started went with that process.
+        await self._cancel(name)
+        # Read again, since Slurm cannot compare and set and the steps above take time.
+        node = await self._read(name)
+        if node.out:
+            await self._slurm.resume([name])
+        self._runs.setdefault(name, {})[check.id] = asyncio.create_task(self._follow(node, check))
+
+    async def _follow(self, node: Node, check: CheckJob) -> CheckOutput:
+        output = await srun.run(self._slurm.commands, node, check, _reservation(node.name))
+        if output.exit_code is None:
+            # Ending ssh or kubectl does not end the srun behind it.
+            with suppress(SchedulerError):
+                await self._cancel(node.name)
+        return output
+
+    async def _read(self, name: str) -> Node:
+        node = (await self._slurm.nodes([name])).get(name)
+        if node is None:
+            raise Refused(f"Slurm no longer lists {name}. Retire it if it is gone for good.")
+        if is_foreign(node):
+            raise _taken(name)
+        return node
+
+    async def _cancel(self, name: str) -> None:
+        await self._slurm.commands.run(
+            *("scancel", f"--reservation={_reservation(name)}", f"--name={srun.JOB_NAME}"),
+            harmless=("already completing or completed",),
+        )
+
+    async def _abandon(self, name: str) -> None:
+        tasks = self._runs.pop(name, {}).values()
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+
+def _reservation(node: str) -> str:
+    return f"drainbot-check-{node}"
+
+
+def _taken(name: str) -> Refused:
+    return Refused(
+        f"Someone else has put their own reason on {name}, so its checks stop. "
+        "Look into that reason, then return the node again."
+    )

@@ -1,0 +1,118 @@
+"""The questions we put to Slurm's controller, and the one way we change its nodes."""
+
+import re
+from collections.abc import Collection, Iterator
+
+from bot.model import Mark, Node
+from bot.ports import Refused, TryAgain
+from bot.prose import clean, some
+from integrations.slurm import jobs, nodes
+from integrations.slurm.commands import CommandFailed, Commands
+from integrations.slurm.layout import Layout
+from integrations.slurm.settings import SlurmSettings
+from integrations.slurm.table import Row, Table
+
+NO_SUCH_JOB = "Invalid job id"
+
+_NAME = re.compile(r"[\w.-]{1,255}", re.ASCII)
+# Linux takes 128 KiB in one argument, and ssh makes one argument of the whole line.
+_LONGEST_LIST = 100_000
+
+
+class Controller:
+    def __init__(self, settings: SlurmSettings) -> None:
+        self.commands = Commands(settings)
+        self._layout = Layout(settings, self.commands)
+        self._fields = nodes.FIELDS + (("Features",) if settings.rack_from == "feature" else ())
+        self._listed: set[str] = set()
+        self._uid = ""
+
+    async def all_nodes(self) -> dict[str, Node]:
+        found = await self._sinfo()
+        if not found:
+            raise TryAgain("Slurm lists no nodes at all. Check that sinfo --all shows them.")
+        self._listed = set(found)
+        await self._layout.refresh(found.keys())
+        return found
+
+    async def nodes(self, names: Collection[str]) -> dict[str, Node]:
+        plain = list(filter(_NAME.fullmatch, names))
+        listed = await self._sinfo(*_only("--nodes", plain)) if plain else {}
+        found = {name: listed[name] for name in plain if name in listed}
+        self._listed.difference_update(plain)
+        self._listed.update(found)
+        return found
+
+    async def jobs_on(self, names: Collection[str]) -> list[Row]:
+        """At least the jobs on these nodes, which must exist."""
+        return await self._squeue(*_only("--nodelist", names)) if names else []
+
+    async def jobs(self, ids: Collection[str]) -> list[Row]:
+        return await self._squeue(f"--jobs={','.join(ids)}", harmless=(NO_SUCH_JOB,)) if ids else []
+
+    async def take_out(self, names: Collection[str], mark: Mark, state: str = "DRAIN") -> None:
+        await self._update(names, f"State={state}", f"Reason={nodes.reason_for(mark)}")
+
+    async def resume(self, names: Collection[str]) -> None:
+        # Slurm says the same of a node that is in service and of one that it will not let in.
+        if await self._update(names, "State=RESUME", harmless="Invalid node state"):
+            return
+        out = [node for node in (await self.nodes(names)).values() if node.out]
+        if invalid := sorted(node.name for node in out if "invalid_reg" in node.state):
+            raise Refused(
+                f"Slurm will not resume {some(invalid)}: slurmd reports fewer GPUs, CPUs or less "
+                "memory than slurm.conf expects. Repair the node or the file, then restart slurmd."
+            )
+        if out:
+            left = some(sorted(node.name for node in out))
+            raise TryAgain(f"Slurm did not resume {left}. See why with scontrol show node.")
+
+    async def uid(self) -> str:
+        """Whom Slurm takes us for, which a prefix or ssh may have changed."""
+        self._uid = self._uid or (await self.commands.run("id", "-u")).strip()
+        return self._uid
+
+    async def _update(self, names: Collection[str], *change: str, harmless: str = "") -> bool:
+        """False if Slurm turned some of the nodes down with the `harmless` message."""
+        # Slurm would expand ALL, a NodeSet or a host name, and each looks like a node's name.
+        if unlisted := set(names) - self._listed:
+            unlisted -= (await self.nodes(unlisted)).keys()
+        if unlisted:
+            name = clean(min(unlisted), 80)
+            raise Refused(f"Slurm has no node named {name!r}. Use a name that sinfo lists.")
+        accepted = True
+        for batch in _lists(names):
+            try:
+                await self.commands.run("scontrol", "update", f"NodeName={batch}", *change)
+            except CommandFailed as failure:
+                if not (harmless and failure.says(harmless)):
+                    raise
+                accepted = False
+        return accepted
+
+    async def _sinfo(self, *options: str) -> dict[str, Node]:
+        # First, so that the nodes' state is as fresh as can be when it is returned.
+        await self._layout.load()
+        table = Table(self._fields)
+        # --exact groups like nodes. A row for each would take seconds on a large fleet.
+        argv = ("sinfo", "--all", "--noheader", "--exact", *options, table.option)
+        return nodes.parse(table.rows(await self.commands.run(*argv)), self._layout)
+
+    async def _squeue(self, *options: str, harmless: tuple[str, ...] = ()) -> list[Row]:
+        table = Table(jobs.FIELDS)
+        argv = ("squeue", "--all", "--noheader", *options, table.option)
+        return table.rows(await self.commands.run(*argv, harmless=harmless))
+
+
+def _only(option: str, names: Collection[str]) -> list[str]:
+    """The option that narrows a read to these nodes, unless they are too many to name."""
+    first, *more = _lists(names)
+    return [] if more else [f"{option}={first}"]
+
+
+def _lists(names: Collection[str]) -> Iterator[str]:
+    """Plain comma lists: older versions do not read every bracket form, such as `n[1-2]-ib`."""
+    ordered = sorted(set(names))
+    size = _LONGEST_LIST // (max(map(len, ordered), default=0) + 1)
+    for start in range(0, len(ordered), size):
+        yield ",".join(ordered[start : start + size])

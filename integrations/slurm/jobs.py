@@ -1,0 +1,101 @@
+"""From squeue's rows to workloads."""
+
+from collections.abc import Sequence
+
+from bot.model import Node, Workload
+from integrations.slurm import table
+from integrations.slurm.table import Row
+
+FIELDS = (
+    *("JobArrayID", "HetJobID", "State", "UserName", "UserID", "BatchFlag", "Requeue"),
+    *("RestartCnt", "NodeList", "NumNodes", "NumTasks", "StartTime", "EndTime", "TimeUsed"),
+    *("tres-alloc", "tres-per-job", "tres-per-node", "tres-per-task", "Name"),
+)
+
+
+def id_of(row: Row) -> str:
+    """The id that means this job, all of it, and no other.
+
+    The raw number of an array's last task means the whole array, and a heterogeneous job can only
+    be requeued by its leader's number.
+    """
+    return row["HetJobID"] if is_component(row) else row["JobArrayID"]
+
+
+def is_component(row: Row) -> bool:
+    return bool(table.number(row["HetJobID"]))
+
+
+def run_of(row: Row) -> str:
+    restarts = table.number(row["RestartCnt"]) or 0
+    return str(restarts - _is_requeued(row))
+
+
+def workload(row: Row, node: Node, components: Sequence[Row] = ()) -> Workload:
+    """The job in `row`, as it concerns `node`. A heterogeneous job comes with all `components`."""
+    parts = components or [row]
+    counts = [count for part in parts if (count := _gpus(part)) is not None]
+    stopping = row["State"] == "COMPLETING"
+    protected = "" if stopping else next(filter(None, map(_protection, parts)), "")
+    effects = ["cancels it for good"] if protected else []
+    stuck = ""
+    if not node.responding:
+        effects.append(f"marks {node.name} as down, which ends every job on it")
+        if stopping:
+            stuck = f"{node.name} does not respond, so Slurm cannot finish stopping the job."
+    return Workload(
+        id=id_of(row),
+        run=run_of(row),
+        label=f"job {id_of(row)}",
+        name=row["Name"],
+        owner=row["UserName"],
+        gpus=sum(counts) if counts else None,
+        nodes=tuple(dict.fromkeys(name for p in parts for name in table.names(p["NodeList"]))),
+        started_at=None if _is_requeued(row) else table.number(row["StartTime"]),
+        ends_by=None if stopping else _time_limit(row),
+        protected=protected,
+        stopping=stopping,
+        stuck=stuck,
+        force_effect=" and ".join(effects),
+    )
+
+
+def _is_requeued(row: Row) -> bool:
+    """Whether the old run is still cleaning up, while the row already describes the next.
+
+    RestartCnt goes up at the requeue, not at the restart. A job that simply ended also reads
+    COMPLETING, but it has used time, or else it ended in the second that it began.
+    """
+    return (
+        row["State"] == "COMPLETING"
+        and bool(table.number(row["RestartCnt"]))
+        and row["TimeUsed"] == "0:00"
+        and row["EndTime"] != row["StartTime"]
+    )
+
+
+def _protection(row: Row) -> str:
+    # An interactive job shows Requeue=1 too.
+    if row["BatchFlag"] == "0":
+        return "is interactive"
+    return "" if row["Requeue"] == "1" else "cannot be requeued"
+
+
+def _time_limit(row: Row) -> int | None:
+    start, end = table.number(row["StartTime"]), table.number(row["EndTime"])
+    # Slurm ends a job that has no limit a nominal year after its start.
+    return None if start and end and end - start >= 365 * 86400 else end
+
+
+def _gpus(row: Row) -> int | None:
+    # Only there if the site accounts for GPUs. An entry without a model is the sum of the others.
+    if allocated := dict(table.gpus(row["tres-alloc"])):
+        return allocated.get("", sum(allocated.values()))
+    for field, times in (
+        ("tres-per-job", 1),
+        ("tres-per-node", table.number(row["NumNodes"])),
+        ("tres-per-task", table.number(row["NumTasks"])),
+    ):
+        if times and (asked := table.gpus(row[field])):
+            return times * sum(count for _, count in asked)
+    return None

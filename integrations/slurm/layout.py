@@ -1,0 +1,97 @@
+"""Each node's rack and other names. These rarely change, so they are rarely read."""
+
+import re
+import time
+from collections import Counter
+from collections.abc import Set
+from contextlib import suppress
+from math import inf
+
+from bot.ports import SchedulerError
+from bot.prose import clean
+from bot.units import HOUR, MINUTE
+from integrations.slurm import table
+from integrations.slurm.commands import CommandFailed, Commands
+from integrations.slurm.settings import SlurmSettings
+
+_LEAF = re.compile(r"^(?:SwitchName=(\S+) Level=0|BlockName=(\S+))(?: .*?)? Nodes=(\S+)", re.M)
+_ADDRESSES = re.compile(r"^NodeName=(\S+) .*?\bNodeAddr=(\S+) NodeHostName=(\S+)", re.M)
+_NOT_AN_ALIAS = re.compile(r"localhost(\..*)?|127(\.\d+){3}|::1|0\.0\.0\.0|\(null\)", re.I)
+
+
+class Layout:
+    def __init__(self, settings: SlurmSettings, commands: Commands) -> None:
+        self._settings = settings
+        self._commands = commands
+        self._racks: dict[str, str] = {}
+        self._aliases: dict[str, tuple[str, ...]] = {}
+        self._covered: Set[str] | None = None
+        self._read_at = -inf
+
+    async def load(self) -> None:
+        """Read it once. A failure is raised, since without racks their limits would not hold."""
+        if self._covered is None:
+            await self._read()
+
+    async def refresh(self, fleet: Set[str]) -> None:
+        """Read it again if it is old, or sooner if there are new nodes. A failure keeps the old."""
+        has_grown = bool(self._covered) and not fleet <= (self._covered or set())
+        if time.monotonic() - self._read_at > (MINUTE if has_grown else HOUR):
+            with suppress(SchedulerError):
+                await self._read()
+        self._covered = self._covered or frozenset(fleet)
+
+    def rack_in(self, features: str) -> str:
+        if self._settings.rack_from != "feature" or features == "(null)":
+            return ""
+        return next(filter(None, map(self._match, features.split(","))), "")
+
+    def rack_of(self, name: str) -> str:
+        if self._settings.rack_from == "name":
+            return self._match(name)
+        return self._racks.get(name, "")
+
+    def aliases_of(self, name: str) -> tuple[str, ...]:
+        return self._aliases.get(name, ())
+
+    def _match(self, text: str) -> str:
+        pattern = self._settings.rack_pattern
+        found = pattern.search(text) if pattern else None
+        return clean(found[min(1, found.re.groups)] or "") if found else ""
+
+    async def _read(self) -> None:
+        if self._settings.rack_from == "topology":
+            # A complaint about the topology itself means that there is none.
+            absent = ("topology", "Topology", "not supported")
+            shown = await self._commands.run("scontrol", "show", "topology", harmless=absent)
+            self._racks = parse_topology(shown)
+        # sinfo could only give these with a row for each node, which takes it seconds.
+        with suppress(CommandFailed):
+            shown = await self._commands.run("scontrol", "--all", "--oneliner", "show", "nodes")
+            self._aliases = parse_aliases(shown)
+        self._covered, self._read_at = frozenset(), time.monotonic()
+
+
+def parse_topology(output: str) -> dict[str, str]:
+    """Each node's leaf switch or block; the first, if it has several."""
+    racks: dict[str, str] = {}
+    for switch, block, nodes in _LEAF.findall(output):
+        rack = clean(switch or block)
+        for name in table.names(nodes):
+            racks.setdefault(name, rack)
+    return racks
+
+
+def parse_aliases(output: str) -> dict[str, tuple[str, ...]]:
+    rows = _ADDRESSES.findall(output)
+    # A reason can hold a line that imitates a node's, but it cannot remove the real one.
+    times = Counter(name for name, *_ in rows)
+    return {
+        name: tuple(
+            alias
+            for alias in dict.fromkeys((host, address))
+            if alias != name and not _NOT_AN_ALIAS.fullmatch(alias)
+        )
+        for name, address, host in rows
+        if times[name] == 1
+    }

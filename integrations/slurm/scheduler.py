@@ -1,0 +1,120 @@
+"""The `Scheduler` protocol on Slurm."""
+
+import re
+from collections.abc import Collection, Mapping, Sequence
+
+from bot.model import CheckJob, CheckOutput, Mark, Node, Snapshot, Workload
+from bot.ports import Refused
+from integrations.slurm import jobs, table
+from integrations.slurm.checks import Checks
+from integrations.slurm.commands import CommandFailed
+from integrations.slurm.controller import NO_SUCH_JOB, Controller
+from integrations.slurm.settings import SlurmSettings
+from integrations.slurm.table import Row
+
+_JOB_ID = re.compile(r"[1-9][0-9]{0,8}([_+][0-9]{1,9})?")
+_ALREADY_STOPPED = (NO_SUCH_JOB, "Job is pending execution", "already completing or completed")
+_NOT_REQUEUEABLE = ("operation is presently disabled", "Only batch jobs")
+
+
+class SlurmScheduler:
+    def __init__(self, settings: SlurmSettings) -> None:
+        self._slurm = Controller(settings)
+        self._checks = Checks(self._slurm)
+        self._components: dict[tuple[str, str], list[Row]] = {}
+
+    async def observe(self, names: Collection[str], *, whole: bool) -> Snapshot:
+        nodes = await (self._slurm.all_nodes() if whole else self._slurm.nodes(names))
+        work: dict[str, list[Workload]] = {name: [] for name in names if name in nodes}
+        rows = [r for r in await self._slurm.jobs_on(work) if not await self._checks.is_ours(r)]
+        components = await self._components_of(rows, forget_others=whole)
+        for row in rows:
+            # A job on a thousand nodes is parsed once, not for each of them.
+            usual = None
+            for name in work.keys() & table.names(row["NodeList"]):
+                node, parts = nodes[name], components.get(_run(row), ())
+                if node.responding:
+                    job = usual = usual or jobs.workload(row, node, parts)
+                else:
+                    job = jobs.workload(row, node, parts)
+                # Two components of one job can share a node.
+                if all(other.id != job.id for other in work[name]):
+                    work[name].append(job)
+        return Snapshot(nodes, work)
+
+    async def nodes_of(self, job: str) -> list[str]:
+        rows = await self._slurm.jobs([job]) if _JOB_ID.fullmatch(job) else []
+        return sorted({name for row in rows for name in table.names(row["NodeList"])})
+
+    async def isolate(self, nodes: Sequence[Node], mark: Mark) -> None:
+        await self._slurm.take_out([node.name for node in nodes], mark)
+
+    async def release(self, nodes: Sequence[Node]) -> None:
+        await self._slurm.resume([node.name for node in nodes])
+
+    async def stop(self, work: Workload, node: Node, *, force: bool) -> None:
+        asked = await self._slurm.jobs([work.id]) if _JOB_ID.fullmatch(work.id) else []
+        rows = [row for row in asked if jobs.id_of(row) == work.id]
+        here = [row for row in rows if node.name in table.names(row["NodeList"])]
+        # Slurm itself would requeue a later run just as readily.
+        if not here or jobs.run_of(here[0]) != work.run:
+            return
+        current = jobs.workload(here[0], node, rows)
+        if current.protected and not force:
+            raise Refused(f"Job {work.id} {current.protected}, so only Force stops it.")
+        if current.protected:
+            await self._slurm.commands.run("scancel", work.id, harmless=_ALREADY_STOPPED)
+        elif not current.stopping:
+            await self._requeue(work.id)
+        if force and not node.responding:
+            await self._give_up_on(node.name)
+
+    async def run_check(self, node: Node, check: CheckJob) -> CheckOutput | None:
+        return await self._checks.run(node, check)
+
+    async def clear_checks(self, node: Node, mark: Mark) -> None:
+        await self._checks.clear(node.name, mark)
+
+    async def close(self) -> None:
+        await self._checks.close()
+
+    async def _components_of(
+        self, rows: Sequence[Row], *, forget_others: bool
+    ) -> Mapping[tuple[str, str], list[Row]]:
+        """All of each heterogeneous job, read once a run: a node's list has only its own part."""
+        runs = {_run(row) for row in rows if jobs.is_component(row)}
+        known = {run: self._components[run] for run in runs & self._components.keys()}
+        new = runs - known.keys()
+        for row in await self._slurm.jobs({job for job, _ in new}):
+            if _run(row) in new:
+                known.setdefault(_run(row), []).append(row)
+        self._components = known if forget_others else self._components | known
+        return known
+
+    async def _requeue(self, job: str) -> None:
+        try:
+            # Without Incomplete, a job that has just finished would be run again.
+            argv = ("scontrol", "requeue", "Incomplete", job)
+            await self._slurm.commands.run(*argv, harmless=_ALREADY_STOPPED)
+        except CommandFailed as failure:
+            if failure.says(*_NOT_REQUEUEABLE):
+                raise Refused(
+                    f"Slurm will not requeue job {job}. Wait for it to end, or scancel it."
+                ) from None
+            raise
+
+    async def _give_up_on(self, name: str) -> None:
+        """Slurm waits for a silent slurmd to confirm a job's end until the node is DOWN."""
+        node = (await self._slurm.nodes([name])).get(name)
+        if node is None or node.responding:
+            return
+        if node.marked_by is None:
+            raise Refused(
+                f"{name} no longer carries the bot's reason, so the bot will not mark it as down. "
+                "Take it over first."
+            )
+        await self._slurm.take_out([name], Mark(node.marked_by, node.reason), "DOWN")
+
+
+def _run(row: Row) -> tuple[str, str]:
+    return jobs.id_of(row), jobs.run_of(row)

@@ -1,0 +1,60 @@
+"""The tables that sinfo and squeue print, read so that free text cannot forge a row."""
+
+import re
+import secrets
+from collections.abc import Mapping, Sequence
+
+from bot import hostlist
+from bot.ports import TryAgain
+
+Row = Mapping[str, str]
+
+_UNREADABLE = (
+    "Slurm's answer is cut short or has other text in it. "
+    "Check that prefix, ssh and the remote login scripts print nothing of their own."
+)
+
+
+class Table:
+    """One query. Each field ends in a separator that nobody could have known beforehand."""
+
+    def __init__(self, fields: Sequence[str]) -> None:
+        self._fields = fields
+        self.separator = f"|{secrets.token_hex(6)}"
+        # A suffix without a width also stops Slurm from cutting a field at 20 characters.
+        self.option = "--Format=" + ",".join(f"{field}:{self.separator}" for field in fields)
+
+    def rows(self, output: str) -> list[Row]:
+        *cells, rest = output.split(self.separator)
+        width = len(self._fields)
+        if rest.strip() or len(cells) % width:
+            raise TryAgain(_UNREADABLE)
+        # The first field is never free text; it follows the previous row's line end.
+        cells[::width] = map(str.strip, cells[::width])
+        if any("\n" in first for first in cells[::width]):
+            raise TryAgain(_UNREADABLE)
+        starts = range(0, len(cells), width)
+        return [dict(zip(self._fields, cells[i : i + width], strict=True)) for i in starts]
+
+
+def names(cell: str) -> list[str]:
+    try:
+        return hostlist.expand("" if cell == "(null)" else cell)
+    except ValueError:
+        raise TryAgain(_UNREADABLE) from None
+
+
+def number(cell: str) -> int | None:
+    """None for Slurm's many words for nothing: N/A, NONE, Unknown."""
+    return int(cell) if cell.isdecimal() else None
+
+
+def gpus(cell: str) -> list[tuple[str, int]]:
+    """Each model and its count in `gpu:h100:8(S:0-1)`, `gres:gpu:2` or `cpu=8,gres/gpu=2`."""
+    found = []
+    for item in re.sub(r"\(.*?\)", "", cell).split(","):
+        kind, *rest = re.split("[:=]", re.sub("^gres[:/]", "", item))
+        if kind == "gpu":
+            count = int(rest.pop()) if rest and rest[-1].isdecimal() else 1
+            found.append((next((word for word in rest if word != "no_consume"), ""), count))
+    return found

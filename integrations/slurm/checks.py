@@ -7,10 +7,9 @@ expire. So whenever this process dies, one of the two keeps users off.
 
 import asyncio
 from collections import defaultdict
-from contextlib import suppress
 
 from bot.model import CheckJob, CheckOutput, Mark, Node
-from bot.ports import Refused, SchedulerError, TryAgain
+from bot.ports import Refused, TryAgain
 from integrations.slurm import srun
 from integrations.slurm.commands import CommandFailed
 from integrations.slurm.controller import Controller
@@ -71,27 +70,21 @@ class Checks:
 
     async def _start(self, name: str, check: CheckJob) -> None:
         await self._read(name)
+        cpus = await self._slurm.usable_cpus(name)
         await self._slurm.commands.run(
             *("scontrol", "create", "reservation", f"ReservationName={_reservation(name)}"),
             *(f"Nodes={name}", f"Users={await self._slurm.uid()}"),
             *("StartTime=now", "Duration=infinite", "Flags=MAINT,IGNORE_JOBS"),
             harmless=("Duplicate reservation name",),
         )
-        # The output of a job that an earlier process started went with that process.
+        # Left by a process that died with its output, or by an ssh that we ended.
         await self._cancel(name)
         # Read again, since Slurm cannot compare and set and the steps above take time.
         node = await self._read(name)
         if node.out:
             await self._slurm.resume([name])
-        self._runs.setdefault(name, {})[check.id] = asyncio.create_task(self._follow(node, check))
-
-    async def _follow(self, node: Node, check: CheckJob) -> CheckOutput:
-        output = await srun.run(self._slurm.commands, node, check, _reservation(node.name))
-        if output.exit_code is None:
-            # Ending ssh or kubectl does not end the srun behind it.
-            with suppress(SchedulerError):
-                await self._cancel(node.name)
-        return output
+        job = srun.run(self._slurm.commands, node, cpus, check, _reservation(name))
+        self._runs.setdefault(name, {})[check.id] = asyncio.create_task(job)
 
     async def _read(self, name: str) -> Node:
         node = (await self._slurm.nodes([name])).get(name)

@@ -67,6 +67,12 @@ class Controller:
             left = some(sorted(node.name for node in out))
             raise TryAgain(f"Slurm did not resume {left}. See why with scontrol show node.")
 
+    async def usable_cpus(self, name: str) -> int:
+        """Unlike sinfo's count, this leaves out the cores that are set aside for the system."""
+        shown = await self.commands.run("scontrol", "--all", "--oneliner", "show", "node", name)
+        found = re.search(r" CPU(?:Efctv|Tot)=(\d+)", shown)
+        return int(found[1]) if found else 1
+
     async def uid(self) -> str:
         """Whom Slurm takes us for, which a prefix or ssh may have changed."""
         self._uid = self._uid or (await self.commands.run("id", "-u")).strip()
@@ -101,7 +107,8 @@ class Controller:
     async def _squeue(self, *options: str, harmless: tuple[str, ...] = ()) -> list[Row]:
         table = Table(jobs.FIELDS)
         argv = ("squeue", "--all", "--noheader", *options, table.option)
-        return table.rows(await self.commands.run(*argv, harmless=harmless))
+        rows = table.rows(await self.commands.run(*argv, harmless=harmless))
+        return list(filter(jobs.holds_nodes, rows))
 
 
 def _only(option: str, names: Collection[str]) -> list[str]:

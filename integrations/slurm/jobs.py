@@ -11,6 +11,16 @@ FIELDS = (
     *("RestartCnt", "NodeList", "NumNodes", "NumTasks", "StartTime", "EndTime", "TimeUsed"),
     *("tres-alloc", "tres-per-job", "tres-per-node", "tres-per-task", "Name"),
 )
+_OFF_ITS_NODES = {
+    *("PENDING", "REQUEUED", "REQUEUE_FED", "REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT"),
+    *("COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "PREEMPTED", "DEADLINE", "OUT_OF_MEMORY"),
+    *("NODE_FAIL", "BOOT_FAIL"),
+}
+
+
+def holds_nodes(row: Row) -> bool:
+    """A job that was freed by setting its node DOWN is pending, yet still lists that node."""
+    return row["State"] not in _OFF_ITS_NODES
 
 
 def id_of(row: Row) -> str:

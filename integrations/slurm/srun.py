@@ -40,7 +40,9 @@ class _Capture:
         return (self._kept[: self._half] + gap + self._kept[self._half :]).decode(errors="replace")
 
 
-async def run(commands: Commands, node: Node, check: CheckJob, reservation: str) -> CheckOutput:
+async def run(
+    commands: Commands, node: Node, cpus: int, check: CheckJob, reservation: str
+) -> CheckOutput:
     token = secrets.token_hex(8)
     opening = f"{token} began\n"
     out, err = _Capture(MAX_OUTPUT), _Capture(4096)
@@ -53,7 +55,7 @@ async def run(commands: Commands, node: Node, check: CheckJob, reservation: str)
             began = True
             deadline.reschedule(asyncio.get_running_loop().time() + check.timeout)
 
-    argv = ("srun", *_options(node, check, reservation), "/bin/sh", "-c", _SCRIPT)
+    argv = ("srun", *_options(node, cpus, check, reservation), "/bin/sh", "-c", _SCRIPT)
     try:
         async with (
             asyncio.timeout(start_limit) as deadline,
@@ -81,13 +83,15 @@ async def run(commands: Commands, node: Node, check: CheckJob, reservation: str)
     return CheckOutput(None, "\n".join(filter(None, (why, clean(err.text()), text))))
 
 
-def _options(node: Node, check: CheckJob, reservation: str) -> list[str]:
+def _options(node: Node, cpus: int, check: CheckJob, reservation: str) -> list[str]:
     return [
         f"--job-name={JOB_NAME}",
         f"--reservation={reservation}",
         f"--partition={','.join(node.pools)}",
         f"--nodelist={node.name}",
         *("--nodes=1", "--ntasks=1", "--exclusive", "--mem=0"),
+        # --exclusive gives the job every CPU, but its one task only as many as it asks for.
+        f"--cpus-per-task={cpus}",
         *([f"--gres=gpu:{node.gpus}"] if node.gpus else []),
         # Ends the job even if this process is no longer there to.
         f"--time={math.ceil(check.timeout / 60)}",

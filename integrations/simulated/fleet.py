@@ -149,7 +149,10 @@ class SimulatedCluster:
     async def run_check(self, node: Node, check: CheckJob) -> CheckOutput | None:
         self._answer("run_check", lambda: self._start_check(node.name, check))
         due, output = self._checks[node.name][check.id]
-        return output if due <= self._clock() else None
+        result = output if due <= self._clock() else None
+        if result is None or result.exit_code == 0:
+            self._must_be_ours(node.name)
+        return result
 
     async def clear_checks(self, node: Node, mark: Mark) -> None:
         self._answer("clear_checks", lambda: self._clear_checks(node.name, mark))
@@ -205,8 +208,7 @@ class SimulatedCluster:
             raise Refused(f"The cluster has no node {name}.")
         if check.id in self._checks.get(name, ()):
             return
-        if node.out and node.marked_by is None:
-            raise Refused(f"Someone else has taken {name} out. Take it over, then return it.")
+        self._must_be_ours(name)
         if node.responding and self.check_seconds <= check.timeout:
             seconds, output = self.check_seconds, self.check_results(name, check.command)
         else:
@@ -217,6 +219,10 @@ class SimulatedCluster:
         # The hardest case that the protocol allows: closed to users, yet not reading as out.
         self._set(name, _IN_SERVICE)
         self.writes.append(("run_check", (name,)))
+
+    def _must_be_ours(self, name: str) -> None:
+        if self._nodes[name].out and self._nodes[name].marked_by is None:
+            raise Refused(f"Someone else has put their own reason on {name}, so its checks stop.")
 
     def _clear_checks(self, name: str, mark: Mark) -> None:
         changed = self._checks.pop(name, None) is not None

@@ -1,0 +1,199 @@
+"""A real Slurm on loopback, and the means to play its users, its admin and its bad days."""
+
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import pytest
+
+from tests.labs.peers import SEARCH_PATH, require
+
+SCRIPT = Path(__file__).with_name("slurm-lab")
+INSTALL = "apt-get install --no-install-recommends slurmctld slurmd slurm-client munge iproute2"
+JOB_FIELDS = {"state": "State", "nodes": "NodeList", "restarts": "RestartCnt"}
+
+
+def wait_until(condition, timeout=30):
+    """The condition's first true value. It blocks, so no event loop runs meanwhile."""
+    deadline = time.monotonic() + timeout
+    while not (value := condition()):
+        assert time.monotonic() < deadline, f"still not true after {timeout} s"
+        time.sleep(0.05)
+    return value
+
+
+def is_alive(pid):
+    try:
+        return Path(f"/proc/{pid}/stat").read_text().rpartition(") ")[2][0] != "Z"
+    except (FileNotFoundError, ProcessLookupError):
+        return False
+
+
+class SlurmLab:
+    """Nodes are gpu0001 and on, with 8 CPUs and 8 GPUs. Above 32 nodes none of them runs jobs."""
+
+    wait_until = staticmethod(wait_until)
+
+    def __init__(self, size=4, *, conf="", topology=""):
+        self.nodes = [f"gpu{number:04}" for number in range(1, size + 1)]
+        self._extra = {"SLURM_LAB_CONF": conf, "SLURM_LAB_TOPOLOGY": topology}
+        self._stopped = set()
+
+    def __enter__(self):
+        return self.start()
+
+    def __exit__(self, *_):
+        self.stop()
+
+    def start(self):
+        require("slurmctld", "slurmd", "sinfo", "munged", "ss", install=INSTALL)
+        # Not pytest's directory, whose path is too long for a socket.
+        self.directory = Path(tempfile.mkdtemp(prefix="slurm-", dir="/tmp"))
+        self.directory.chmod(0o755)
+        self.conf = self.directory / "slurm.conf"
+        self.env = {"PATH": SEARCH_PATH, "SLURM_CONF": str(self.conf), **self._extra}
+        self.run(SCRIPT, "up", self.directory, len(self.nodes))
+        return self
+
+    def stop(self):
+        self._revive()
+        self.run(SCRIPT, "down", self.directory)
+        shutil.rmtree(self.directory)
+
+    def reset(self):
+        """No jobs, no reservations, and every node idle."""
+        self._revive()
+        self.run("scancel", "--me")
+        wait_until(lambda: not self.run("squeue", "--all", "--noheader"))
+        for name in self.reservations():
+            self.run("scontrol", "delete", f"ReservationName={name}")
+
+        def states():
+            return set(self.run("sinfo", "-ahe", "-O", "StateComplete:").split())
+
+        if states() != {"idle"}:
+            # This fails for the nodes that are in service, and works for the others.
+            self.run("scontrol", "update", "NodeName=ALL", "State=RESUME", check=False)
+            wait_until(lambda: states() == {"idle"})
+
+    def run(self, *argv, check=True):
+        done = subprocess.run(
+            list(map(str, argv)),
+            env=self.env,
+            cwd=self.directory,
+            stdin=subprocess.DEVNULL,
+            capture_output=True,
+            text=True,
+            timeout=90,
+        )
+        assert not (check and done.returncode), f"{argv}: {done.stderr}{done.stdout}"
+        return done.stdout.strip()
+
+    def impatient_conf(self):
+        """A configuration for clients that give up on the controller within seconds."""
+        path = self.directory / "impatient.conf"
+        path.write_text(f"{self.conf.read_text()}\nMessageTimeout=2\n")
+        return path
+
+    def submit(self, *options, nodes=(), script="sleep 600", wait=True):
+        """Submit a batch job, wait until it runs, and return its id. It stays tied to `nodes`."""
+        where = [f"--nodelist={','.join(nodes)}", f"--nodes={len(nodes)}"] if nodes else []
+        quiet = ("--parsable", "--output=/dev/null")
+        job = self.run("sbatch", *quiet, f"--wrap={script}", *where, *options)
+        if wait:
+            wait_until(lambda: set(self._show(job, "State:").split()) == {"RUNNING"})
+        return job
+
+    def job(self, job):
+        """Its `state`, `nodes` (a hostlist) and `restarts`, even if it has ended."""
+        row = self._show(job, ",".join(f"{field}:|" for field in JOB_FIELDS.values()))
+        found = dict(zip(JOB_FIELDS, row.split("|"), strict=False))
+        return found | {"restarts": int(found["restarts"])}
+
+    def node_state(self, name):
+        """In full, as in `idle+drain`."""
+        return self._sinfo(name, "StateComplete")
+
+    def node_reason(self, name):
+        return self._sinfo(name, "Reason")
+
+    def update(self, name, state, reason=None):
+        """What an admin does by hand."""
+        why = [] if reason is None else [f"Reason={reason}"]
+        self.run("scontrol", "update", f"NodeName={name}", f"State={state}", *why)
+
+    def reservations(self):
+        words = self.run("scontrol", "--oneliner", "show", "reservations").split()
+        return [word.partition("=")[2] for word in words if word.startswith("ReservationName=")]
+
+    def stop_controller(self):
+        self._kill("slurmctld", signal.SIGTERM)
+
+    def start_controller(self):
+        self._launch("slurmctld")
+        wait_until(lambda: " is UP" in self.run("scontrol", "ping", check=False))
+
+    def freeze_controller(self):
+        os.kill(self._pid("slurmctld"), signal.SIGSTOP)
+
+    def thaw_controller(self):
+        os.kill(self._pid("slurmctld"), signal.SIGCONT)
+
+    def stop_slurmd(self, name):
+        """Kill it, and have the controller notice at once: a resumed node is pinged."""
+        self._kill(f"slurmd-{name}", signal.SIGKILL)
+        self.update(name, "DRAIN", "ping")
+        self.update(name, "RESUME")
+
+    def start_slurmd(self, name):
+        self._launch(f"slurmd-{name}")
+
+    def _revive(self):
+        if "slurmctld" in self._stopped:
+            self.start_controller()
+        self.thaw_controller()
+        for daemon in sorted(self._stopped):
+            self._launch(daemon)
+
+    def _launch(self, daemon):
+        program, _, node = daemon.partition("-")
+        argv = [program, "-N", node] if node else [program]
+        quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
+        self._pid_file(daemon).unlink(missing_ok=True)
+        subprocess.run(argv, env=self.env, check=True, **quiet)
+        wait_until(lambda: self._pid_file(daemon).exists() and self._pid_file(daemon).read_text())
+        self._stopped.discard(daemon)
+
+    def _kill(self, daemon, number):
+        pid = self._pid(daemon)
+        os.kill(pid, number)
+        self._stopped.add(daemon)
+        wait_until(lambda: not is_alive(pid))
+
+    def _pid_file(self, daemon):
+        return self.directory / "run" / f"{daemon}.pid"
+
+    def _pid(self, daemon):
+        return int(self._pid_file(daemon).read_text())
+
+    def _show(self, job, fields):
+        return self.run("squeue", "-ah", "--states=all", f"--jobs={job}", "-O", fields)
+
+    def _sinfo(self, name, field):
+        return self.run("sinfo", "-ahe", "-n", name, "-O", f"{field}:")
+
+
+@pytest.fixture(scope="session")
+def slurm_lab():
+    with SlurmLab(conf="NodeSet=pair Nodes=gpu[0001-0002]") as lab:
+        yield lab
+
+
+@pytest.fixture
+def slurm(slurm_lab):
+    slurm_lab.reset()
+    return slurm_lab

@@ -1,0 +1,81 @@
+"""The bot's parts, put together."""
+
+from collections.abc import Mapping, Sequence
+
+from bot import dry_run
+from bot.clerk import Clerk
+from bot.config import Site
+from bot.fleet import Fleet, JobNotRead, Jobs, NotRead
+from bot.ledger import Books
+from bot.model import Declined, Drain, Place, Signal
+from bot.ports import Clock, Scheduler, SchedulerError
+from bot.prose import literal, some
+from bot.reconciler import Reconciler
+from bot.store import Store
+from bot.triage import intake
+from bot.worker import Worker
+
+
+class Bot:
+    def __init__(
+        self, site: Site, store: Store, schedulers: Mapping[str, Scheduler], clock: Clock
+    ) -> None:
+        self.site, self.store, self.clock = site, store, clock
+        self.books = Books(store, site, clock)
+        with self.books.open() as ledger:
+            dry_run.switch_mode(ledger)
+        self.fleet = Fleet(site.clusters, store.drains.open(), clock)
+        self.clerk = Clerk(self.books, self.fleet)
+        self.reconcilers = {
+            name: Reconciler(
+                name,
+                dry_run.Pretend(real, store.drains.open(name)) if site.dry_run else real,
+                self.books,
+                self.fleet,
+            )
+            for name, real in schedulers.items()
+        }
+
+    @property
+    def workers(self) -> list[Worker]:
+        return [*self.reconcilers.values(), self.clerk]
+
+    def receive(self, reports: Sequence[Signal]) -> None:
+        """Once this returns, the reports are stored."""
+        with self.books.open() as ledger:
+            intake.receive(ledger, reports)
+        self.clerk.wake()
+
+    def look_at_everything(self) -> None:
+        self.clerk.wake()
+        for reconciler in self.reconcilers.values():
+            reconciler.look_at_everything()
+
+    async def find_job(self, wanted: JobNotRead) -> Jobs:
+        if self.fleet.unread.issuperset(wanted.clusters):
+            raise NotRead
+        places, errors = [], []
+        for cluster in wanted.clusters:
+            try:
+                names = await self.reconcilers[cluster].scheduler.nodes_of(wanted.job)
+            except SchedulerError as error:
+                errors.append(f"Cannot look for the job in {literal(cluster)}: {error}")
+            else:
+                places += [
+                    Place(cluster, name) for name in names if name in self.fleet.nodes[cluster]
+                ]
+        if errors and not places:
+            raise Declined(" ".join(errors))
+        return {wanted.job: places}
+
+    async def close(self) -> None:
+        for reconciler in self.reconcilers.values():
+            await reconciler.close()
+
+
+def drains_at(store: Store, places: Sequence[Place]) -> list[Drain]:
+    """The open drains among the nodes. Raises Declined if there is none."""
+    drains = [drain for place in places if (drain := store.drains.open_at(place))]
+    if not drains:
+        raise Declined(f"There is no open drain on {some([literal(p.node) for p in places])}.")
+    return drains

@@ -1,0 +1,120 @@
+"""Ending a drain: putting the node back, with checks or without, or leaving it out for good."""
+
+from collections.abc import Sequence
+
+from bot.desk.deciding import claim, close_as_denied, decide, note_decision
+from bot.desk.rules import (
+    Action,
+    Result,
+    require,
+    require_reason,
+    sort_out,
+    why_it_needs_checks,
+)
+from bot.ledger import Ledger
+from bot.lifecycle import State
+from bot.model import CheckRun, Drain, Ending, HoldKind, Retirement, Role, Shown
+from bot.prose import clean, who
+
+
+def cancel(ledger: Ledger, drains: Sequence[Drain], shown: Shown | None = None) -> Result:
+    result = sort_out(ledger, Action.CANCEL, drains, shown)
+    for drain in result.done:
+        note_decision(ledger, drain, "cancelled")
+        if drain.state is State.VALIDATING:
+            end_checks(ledger, drain, f"Checks cancelled by {who(ledger.actor.id)}. It stays out.")
+        else:
+            _put_back(ledger, drain)
+    return result
+
+
+def false_alarm(ledger: Ledger, drains: Sequence[Drain], reason: str, shown: Shown) -> Result:
+    """Close the faults, and undo what was done on their account."""
+    result = sort_out(ledger, Action.FALSE_ALARM, drains, shown)
+    reason = require_reason(reason)
+    for drain in result.done:
+        decide(ledger, drain, "false_alarm", "{who} calls it a false alarm:", reason)
+        if drain.state is State.PROPOSED:
+            close_as_denied(ledger, drain, "Nothing was changed.")
+            continue
+        ledger.change(drain, faults=())
+        if drain.state not in (State.ADOPTED, State.VALIDATING) and not why_it_needs_checks(drain):
+            _put_back(ledger, drain)
+    return result
+
+
+def return_to_service(
+    ledger: Ledger, drains: Sequence[Drain], shown: Shown | None = None
+) -> Result:
+    result = sort_out(ledger, Action.RETURN, drains, shown)
+    for drain in result.done:
+        checks = ledger.site.clusters[drain.cluster].checks
+        names = ", ".join(check.name for check in checks)
+        plan = (
+            f"Checks: {names}." if checks else "It goes back unchecked: no checks are configured."
+        )
+        decide(ledger, drain, "return_requested", f"Return requested by {{who}}. {plan}")
+        _validate(ledger, drain, [CheckRun(name=check.name) for check in checks])
+    return result
+
+
+def force_return(ledger: Ledger, drains: Sequence[Drain], reason: str) -> Result:
+    require(ledger.actor, Role.ADMIN)
+    reason = require_reason(reason)
+    for drain in drains:
+        if drain.state is State.VALIDATING and not drain.ending:
+            end_checks(ledger, drain, "")
+    result = sort_out(ledger, Action.RETURN, drains)
+    for drain in result.done:
+        decide(ledger, drain, "return_forced", "Return forced by {who}, without checks:", reason)
+        _validate(ledger, drain, [])
+        ledger.change(drain, ending=Ending(state=State.RETURNED, by=ledger.actor.id, reason=reason))
+    return result
+
+
+def retire(ledger: Ledger, drains: Sequence[Drain], reason: str) -> Result:
+    result = sort_out(ledger, Action.RETIRE, drains)
+    reason = require_reason(reason)
+    for drain in result.done:
+        note_decision(ledger, drain, "retired")
+        text = f"Retired by {who(ledger.actor.id)}, and left out: {reason}"
+        ledger.transition(drain, State.RETIRED, text, reason=reason)
+        for hold in ledger.store.holds.of_drain(drain):
+            if hold.kind is HoldKind.ISOLATION:
+                ledger.store.holds.remove(hold)
+        ledger.store.retirements.add(
+            Retirement(cluster=drain.cluster, node=drain.node, identity=drain.identity)
+        )
+    return result
+
+
+def end_checks(ledger: Ledger, drain: Drain, text: str) -> None:
+    """The node stays out. It is out of service only if it is known to be empty."""
+    ledger.transition(drain, State.OUT_OF_SERVICE if drain.work == () else State.CORDONED, text)
+
+
+def fail_checks(ledger: Ledger, drain: Drain, finding: str) -> None:
+    """The finding becomes the node's reason, in the cluster too."""
+    ledger.change(drain, reason=clean(finding))
+    ledger.record(drain, "check_failed", f"It stays out: {finding}")
+    end_checks(ledger, drain, "")
+    ledger.call_for_a_person(drain)
+    for hold in ledger.store.holds.of_drain(drain):
+        if hold.kind is HoldKind.ISOLATION and hold.placed:
+            ledger.store.holds.change(hold, attempts=0)
+
+
+def _validate(ledger: Ledger, drain: Drain, checks: Sequence[CheckRun]) -> None:
+    if drain.state is State.ADOPTED:
+        claim(ledger, drain)
+    ledger.change(drain, checks=tuple(checks))
+    ledger.transition(drain, State.VALIDATING)
+
+
+def _put_back(ledger: Ledger, drain: Drain) -> None:
+    by = ledger.actor.id
+    if drain.state.is_ours:
+        ledger.change(drain, ending=Ending(state=State.CANCELLED, by=by), waiting="", blocked=())
+        ledger.record(drain, "cancel_requested", f"Cancelled by {who(by)}. Putting it back.")
+    else:
+        ledger.transition(drain, State.CANCELLED, f"Cancelled by {who(by)}. Nothing was changed.")

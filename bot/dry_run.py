@@ -1,0 +1,97 @@
+"""A dry run: the real cluster is read, and every write is only pretended."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+from bot.desk.deciding import propose_again
+from bot.ledger import Ledger
+from bot.lifecycle import State
+from bot.model import (
+    CheckJob,
+    CheckOutput,
+    Drain,
+    Mark,
+    Node,
+    Origin,
+    Snapshot,
+    Workload,
+)
+from bot.ports import Scheduler
+
+
+class Pretend:
+    """A `Scheduler` that shows the real one as it would be after our writes."""
+
+    def __init__(self, real: Scheduler, open_drains: Sequence[Drain]) -> None:
+        self._real = real
+        self._marks: dict[str, Mark] = {}
+        self._released: set[str] = set()
+        self._work: dict[str, set[str]] = {}
+        """What is on each node. New work really lands on a closed one, and must not show."""
+        for drain in open_drains:
+            if drain.dry_run and drain.state.is_ours:
+                self._marks[drain.node] = drain.mark
+                self._work[drain.node] = {work.key for work in drain.workloads}
+
+    async def observe(self, names: Collection[str], *, whole: bool) -> Snapshot:
+        real = await self._real.observe(names, whole=whole)
+        nodes, work = dict(real.nodes), dict(real.work)
+        for name, found in real.work.items():
+            if name in self._marks:
+                work[name] = [each for each in found if each.key in self._work.get(name, ())]
+            self._work[name] = {each.key for each in work[name]}
+        for name in self._marks.keys() & nodes.keys():
+            mark, busy = self._marks[name], bool(self._work.get(name))
+            nodes[name] = replace(
+                nodes[name], out=True, marked_by=mark.request, reason=mark.reason, busy=busy
+            )
+        self._released -= {name for name in self._released & nodes.keys() if not nodes[name].out}
+        for name in self._released & nodes.keys():
+            nodes[name] = replace(nodes[name], out=False, marked_by=None, reason="")
+        return Snapshot(nodes, work)
+
+    async def nodes_of(self, job: str) -> list[str]:
+        return await self._real.nodes_of(job)
+
+    async def isolate(self, nodes: Sequence[Node], mark: Mark) -> None:
+        for node in nodes:
+            self._marks[node.name] = mark
+            self._released.discard(node.name)
+
+    async def release(self, nodes: Sequence[Node]) -> None:
+        for node in nodes:
+            self._marks.pop(node.name, None)
+            self._released.add(node.name)
+
+    async def stop(self, work: Workload, node: Node, *, force: bool) -> None:
+        for keys in self._work.values():
+            keys.discard(work.key)
+
+    async def run_check(self, node: Node, check: CheckJob) -> CheckOutput | None:
+        return CheckOutput(0, "")
+
+    async def clear_checks(self, node: Node, mark: Mark) -> None:
+        pass
+
+    async def close(self) -> None:
+        await self._real.close()
+
+
+def switch_mode(ledger: Ledger) -> None:
+    """At the start. An approval given in a dry run must never reach a real cluster."""
+    for drain in ledger.store.drains.open():
+        if drain.dry_run == ledger.site.dry_run:
+            continue
+        if drain.state in (State.PROPOSED, State.ADOPTED):
+            ledger.change(drain, dry_run=ledger.site.dry_run)
+        elif drain.dry_run:
+            _end_rehearsal(ledger, drain)
+
+
+def _end_rehearsal(ledger: Ledger, drain: Drain) -> None:
+    for hold in ledger.store.holds.of_drain(drain):
+        ledger.store.holds.remove(hold)
+    if drain.state is State.VALIDATING:
+        ledger.transition(drain, State.OUT_OF_SERVICE)
+    ledger.transition(drain, State.CANCELLED, "The dry run is over. This node was never touched.")
+    propose_again(ledger, drain, Origin.ALERT)

@@ -1,0 +1,191 @@
+"""Every node as last read, and the names by which alerts and people mean them."""
+
+import difflib
+import ipaddress
+import operator
+import re
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+
+from bot import hostlist
+from bot.model import Declined, Drain, Node, Place
+from bot.ports import Clock
+from bot.prose import literal, shorten, some
+
+MAX_SELECTION = 10_000
+# A name may be in two clusters, so at the start all get a moment to answer. A dead one must not
+# hold up the rest for longer.
+START_GRACE = 3.0
+
+
+class NotRead(Exception):
+    """The answer depends on a cluster that has not been read yet."""
+
+
+class JobNotRead(NotRead):
+    def __init__(self, job: str, clusters: Sequence[str]) -> None:
+        self.job, self.clusters = job, clusters
+
+
+Jobs = Mapping[str, Sequence[Place]]
+
+
+class Fleet:
+    def __init__(self, clusters: Iterable[str], open_drains: Iterable[Drain], clock: Clock) -> None:
+        self.nodes: dict[str, dict[str, Node]] = {cluster: {} for cluster in clusters}
+        self.unread = set(self.nodes)
+        self._clock, self._started = clock, clock()
+        self._index: dict[str, list[Place]] | None = None
+        # Nodes that are out can be named even while their scheduler is down.
+        for drain in open_drains:
+            if drain.cluster in self.nodes:
+                self.nodes[drain.cluster][drain.node] = Node(drain.node, rack=drain.rack)
+
+    def __getitem__(self, place: Place) -> Node:
+        return self.nodes[place.cluster][place.node]
+
+    def learn(self, cluster: str, nodes: Mapping[str, Node], *, whole: bool) -> None:
+        if whole:
+            self.nodes[cluster] = dict(nodes)
+            self.unread.discard(cluster)
+            self._index = None
+        else:
+            self.nodes[cluster].update(nodes)
+
+    def locate(self, hints: Sequence[str], cluster_hint: str = "") -> list[Place]:
+        """The nodes that the first useful hint could mean: one, unless it is ambiguous."""
+        # Monitoring often has its own names for clusters, so an unknown one narrows nothing.
+        cluster = self._cluster_named(cluster_hint)
+        clusters = [cluster] if cluster else list(self.nodes)
+        for hint in hints:
+            if found := self._lookup(hint, clusters):
+                if (
+                    self.unread.intersection(clusters)
+                    and self._clock() < self._started + START_GRACE
+                ):
+                    raise NotRead
+                return found
+        if self.unread.intersection(clusters):
+            raise NotRead
+        return []
+
+    def select(self, expression: str, jobs: Jobs | None = None) -> list[Place]:
+        """The nodes that a person named. Raises Declined unless every name is one node."""
+        prefix, slash, rest = expression.partition("/")
+        if not slash or ":" in prefix:
+            prefix, rest = "", expression
+        cluster = self._cluster_named(prefix)
+        if prefix and not cluster:
+            raise Declined(f"There is no cluster {literal(prefix)}.{suggest(prefix, self.nodes)}")
+        clusters = [cluster] if cluster else list(self.nodes)
+
+        kind, _, value = rest.partition(":")
+        if kind.lower() == "rack":
+            return self._in_one_cluster(rest, self._rack(value, clusters))
+        if kind.lower() == "job":
+            if jobs is None or value not in jobs:
+                raise JobNotRead(value, clusters)
+            if not jobs[value]:
+                raise Declined(f"No job {literal(value)} is running. Check its number or name.")
+            return self._in_one_cluster(rest, jobs[value])
+        try:
+            names = hostlist.expand(rest.strip(","), MAX_SELECTION)
+        except ValueError as error:
+            raise Declined(f"{literal(shorten(rest, 60))}: {error}.") from None
+        if not names:
+            raise Declined("Name at least one node.")
+        return self._named(names, cluster or "")
+
+    def search(self, text: str, limit: int) -> list[Place]:
+        found = (
+            Place(cluster, name)
+            for cluster, nodes in self.nodes.items()
+            for name in nodes
+            if text.casefold() in f"{cluster}/{name}".casefold()
+        )
+        return sorted(found)[:limit]
+
+    def _named(self, names: Sequence[str], cluster: str) -> list[Place]:
+        found = {name: self.locate([name], cluster) for name in names}
+        if unknown := [name for name, places in found.items() if not places]:
+            known = (name for nodes in self.nodes.values() for name in nodes)
+            raise Declined(
+                f"There is no node {some([literal(shorten(name, 60)) for name in unknown])}"
+                f"{f' in {cluster}' if cluster else ''}, so nothing was done."
+                f"{suggest(unknown[0], known)}"
+            )
+        for name, places in found.items():
+            if len(places) > 1:
+                choices = some([literal("/".join(place)) for place in places], 5, " or ")
+                raise Declined(f"{literal(name)} is ambiguous. Say {choices}.")
+        return list(dict.fromkeys(places[0] for places in found.values()))
+
+    def _rack(self, rack: str, clusters: Sequence[str]) -> list[Place]:
+        nodes = [(cluster, node) for cluster in clusters for node in self.nodes[cluster].values()]
+        found = [
+            Place(cluster, node.name)
+            for cluster, node in nodes
+            if rack and node.rack.casefold() == rack.casefold() and cluster not in self.unread
+        ]
+        if not found and self.unread.intersection(clusters):
+            raise NotRead
+        if not found:
+            racks = {node.rack for _, node in nodes}
+            raise Declined(f"There is no rack {literal(rack)}.{suggest(rack, racks)}")
+        return found
+
+    @staticmethod
+    def _in_one_cluster(text: str, places: Sequence[Place]) -> list[Place]:
+        if len(clusters := sorted({place.cluster for place in places})) > 1:
+            choices = " or ".join(literal(f"{cluster}/{text}") for cluster in clusters)
+            raise Declined(f"{literal(text)} is ambiguous. Say {choices}.")
+        return list(places)
+
+    def _cluster_named(self, text: str) -> str | None:
+        return next((name for name in self.nodes if name.casefold() == text.casefold()), None)
+
+    def _lookup(self, hint: str, clusters: Sequence[str]) -> list[Place]:
+        if exact := [Place(cluster, hint) for cluster in clusters if hint in self.nodes[cluster]]:
+            return exact
+        if self._index is None:
+            self._index = self._build_index()
+        host = _host(hint)
+        for key in (host, _short(host), f"{_short(host)}."):
+            if found := [place for place in self._index.get(key, ()) if place.cluster in clusters]:
+                return found
+        return []
+
+    def _build_index(self) -> dict[str, list[Place]]:
+        """A name without its domain is filed with a trailing dot, to be tried last."""
+        index = defaultdict(list)
+        for cluster, nodes in self.nodes.items():
+            for node in nodes.values():
+                names = {name.casefold() for name in (node.name, *node.aliases)}
+                for key in names | {f"{_short(name)}." for name in names if "." in name}:
+                    index[key].append(Place(cluster, node.name))
+        return index
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    by_folded = {choice.casefold(): choice for choice in choices if choice}
+    word = word.casefold()[:100]
+    close = difflib.get_close_matches(word, by_folded, n=50)
+    # In a fleet of numbered nodes many are equally close, so the one that starts alike wins.
+    best = max(close, key=lambda each: list(map(operator.eq, word, each)), default=None)
+    return f" Did you mean {literal(by_folded[best])}?" if best else ""
+
+
+def _host(text: str) -> str:
+    """Without scheme, port or path."""
+    host = re.sub(r"^\w+://", "", text.strip().casefold()).partition("/")[0]
+    if host.startswith("["):
+        return host[1:].partition("]")[0]
+    return host.partition(":")[0].rstrip(".") if host.count(":") < 2 else host
+
+
+def _short(host: str) -> str:
+    try:
+        ipaddress.ip_address(host)
+    except ValueError:
+        return host.partition(".")[0]
+    return host

@@ -1,0 +1,243 @@
+"""One transaction: a change of state, its log rows and its messages, all or none."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any
+
+from bot.config import Site
+from bot.lifecycle import TRANSITIONS, State
+from bot.model import (
+    BOT,
+    Actor,
+    Channel,
+    Drain,
+    Entry,
+    Letter,
+    Line,
+    Node,
+    Origin,
+    Place,
+    Request,
+)
+from bot.ports import Clock
+from bot.prose import plain
+from bot.store import Store
+
+# A new card waits this long for the work on its nodes to be read, and then goes without it.
+FIRST_CARD_DELAY = 2.0
+LINES_PER_REPLY = 8
+
+
+class Ledger:
+    def __init__(self, store: Store, site: Site, now: float, actor: Actor) -> None:
+        self.store, self.site, self.now, self.actor = store, site, now, actor
+        self.touched: set[Place] = set()
+        """The nodes whose drains changed."""
+        self._requests: dict[int, Request] = {}
+        self._lines: dict[int, dict[tuple[str, str], Line]] = defaultdict(dict)
+        self._urgent: set[int] = set()
+        self._card_delays: dict[int, float] = {}
+
+    def open_request(self, cluster: str, origin: Origin) -> Request:
+        request = Request(
+            cluster=cluster, origin=origin, opened_by=self.actor.id, opened_at=self.now
+        )
+        self._requests[self.store.requests.add(request).id] = request
+        if origin is not Origin.ADOPTION:
+            self._card_delays[request.id] = self.now + FIRST_CARD_DELAY
+        return request
+
+    def open_drain(
+        self, request: Request, node: Node, state: State, reason: str, **fields: Any
+    ) -> Drain:
+        drain = Drain(
+            request_id=request.id,
+            revision=self.revision(request.id),
+            cluster=request.cluster,
+            node=node.name,
+            state=state,
+            reason=reason,
+            opened_at=self.now,
+            since=self.now,
+            dry_run=self.site.dry_run,
+            identity=node.identity,
+            rack=node.rack,
+            gpus=node.gpus,
+            gpu_model=node.gpu_model,
+            **fields,
+        )
+        self.store.drains.add(drain)
+        self.touched.add(drain.place)
+        self.log(drain, state, f"by {drain.taken_by}" if drain.taken_by else "")
+        return drain
+
+    def revision(self, request_id: int) -> int:
+        """The revision that the card will have after this transaction, which now changes it."""
+        return self._request(request_id).revision + 1
+
+    def change(self, drain: Drain, **fields: Any) -> None:
+        if self.store.drains.change(drain, **fields):
+            self._request(drain.request_id)
+            self.touched.add(drain.place)
+
+    def transition(
+        self, drain: Drain, state: State, text: str = "", *, reason: str = "", by: str = ""
+    ) -> None:
+        """Move the drain on, and log it. With `text`, say so in the thread."""
+        if state not in TRANSITIONS[drain.state] or not self.store.drains.swap_state(drain, state):
+            raise ValueError(f"drain {drain.id} cannot go from {drain.state} to {state}")
+        closed_at = None if state.is_open else self.now
+        self.change(
+            drain,
+            state=state,
+            since=self.now,
+            closed_at=closed_at,
+            waiting="",
+            blocked=(),
+            ending=None,
+        )
+        self.record(drain, state, text, reason=reason, by=by)
+
+    def record(
+        self, drain: Drain, event: str, text: str, *, reason: str = "", by: str = ""
+    ) -> None:
+        """Log an event, and say it in the thread."""
+        self.log(drain, event, text, reason=reason, by=by)
+        if text:
+            self.say(drain, event, text)
+
+    def log(self, drain: Drain, event: str, detail: str, *, reason: str = "", by: str = "") -> None:
+        self.store.log.add(
+            Entry(
+                at=self.now,
+                cluster=drain.cluster,
+                node=drain.node,
+                event=event,
+                actor=by or self.actor.id,
+                reason=reason or drain.reason,
+                detail=plain(detail),
+                identity=drain.identity,
+                request_id=drain.request_id,
+                drain_id=drain.id,
+                dry_run=drain.dry_run,
+            )
+        )
+
+    def say(self, drain: Drain, event: str, text: str) -> None:
+        """The same sentence about many nodes becomes one line."""
+        lines = self._lines[drain.request_id]
+        if (event, text) not in lines:
+            lines[event, text] = Line(at=self.now, event=event, text=text)
+        lines[event, text].nodes.append(drain.node)
+
+    def card_is_ready(self, drain: Drain) -> None:
+        self._card_delays[drain.request_id] = 0
+
+    def redraw_if_older(self, drain: Drain, seconds: float) -> None:
+        if self.now - self.store.requests[drain.request_id].revised_at >= seconds:
+            self._request(drain.request_id)
+
+    def replace_card(self, request_id: int) -> None:
+        """Someone has deleted it. A new one is posted, and its thread goes on there."""
+        self.store.requests.change(self._request(request_id), card_channel="", card_id="")
+
+    def call_for_a_person(self, drain: Drain) -> None:
+        """Show what this transaction says about the drain in the channel, with a mention."""
+        self._urgent.add(drain.request_id)
+        request = self._request(drain.request_id)
+        if request.called_at is None:
+            self.store.requests.change(request, called_at=self.now, paged=False)
+
+    def answered(self, drain: Drain) -> None:
+        self.store.requests.change(self._request(drain.request_id), called_at=None)
+
+    def announce(self, event: str, text: str, *, urgent: bool = False) -> None:
+        """A message in the channel that belongs to no card."""
+        line = Line(at=self.now, event=event, text=text)
+        self.post(Letter(channel=Channel.NOTICE, lines=[line], urgent=urgent, created_at=self.now))
+
+    def log_event(self, event: str, reason: str, place: Place | None = None) -> None:
+        """A log row that belongs to no drain."""
+        cluster, node = place or ("", "")
+        self.store.log.add(
+            Entry(
+                at=self.now,
+                cluster=cluster,
+                node=node,
+                event=event,
+                actor=self.actor.id,
+                reason=reason,
+            )
+        )
+
+    def post(self, letter: Letter) -> None:
+        self.store.outbox.add(letter)
+
+    def _request(self, request_id: int) -> Request:
+        if request_id not in self._requests:
+            self._requests[request_id] = self.store.requests[request_id]
+        return self._requests[request_id]
+
+    def _seal(self) -> None:
+        for request in self._requests.values():
+            self.store.requests.change(request, revision=request.revision + 1, revised_at=self.now)
+            self._queue_card(request.id)
+        for request_id, lines in self._lines.items():
+            self._queue_reply(request_id, list(lines.values()))
+
+    def _queue_card(self, request_id: int) -> None:
+        """One letter stands for any number of edits: the card is drawn when it is sent."""
+        waiting = self.store.outbox.of_request(request_id)
+        letter = next((letter for letter in waiting if letter.channel is Channel.CARD), None)
+        if letter is None:
+            letter = Letter(channel=Channel.CARD, request_id=request_id, created_at=self.now)
+            self.post(letter)
+        self.store.outbox.change(
+            letter,
+            urgent=letter.urgent or request_id in self._urgent,
+            not_before=self._card_delays.get(request_id, letter.not_before),
+        )
+
+    def _queue_reply(self, request_id: int, lines: list[Line]) -> None:
+        """A backlog goes out in few messages."""
+        urgent = request_id in self._urgent
+        waiting = self.store.outbox.of_request(request_id)
+        last = next((each for each in reversed(waiting) if each.channel is Channel.THREAD), None)
+        if (
+            last
+            and last.tried_at is None
+            and last.urgent == urgent
+            and len(last.lines) + len(lines) <= LINES_PER_REPLY
+        ):
+            self.store.outbox.change(last, lines=last.lines + lines)
+        else:
+            self.post(
+                Letter(
+                    channel=Channel.THREAD,
+                    request_id=request_id,
+                    lines=lines,
+                    urgent=urgent,
+                    created_at=self.now,
+                )
+            )
+
+
+@dataclass
+class Books:
+    """Hands out ledgers, and tells its listeners when one has been committed."""
+
+    store: Store
+    site: Site
+    clock: Clock
+    listeners: list[Callable[[Ledger], None]] = field(default_factory=list)
+
+    @contextmanager
+    def open(self, actor: Actor = BOT) -> Iterator[Ledger]:
+        ledger = Ledger(self.store, self.site, self.clock(), actor)
+        with self.store.transaction():
+            yield ledger
+            ledger._seal()
+        for listener in self.listeners:
+            listener(ledger)

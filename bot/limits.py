@@ -1,0 +1,66 @@
+"""How many nodes of a cluster may be out at once."""
+
+from collections import defaultdict
+
+from bot.config import Policy
+from bot.hostlist import fold
+from bot.model import Node
+from bot.prose import literal, shorten, some
+
+QUEUED = "Queued: "
+"""How `Drain.waiting` starts when a limit is what it waits for."""
+
+
+class Slots:
+    def __init__(self, cluster: str, policy: Policy, fleet_size: int) -> None:
+        self._cluster, self._policy = cluster, policy
+        self.total = policy.max_out.of(fleet_size)
+        self._ours: dict[str, bool] = {}
+        self._racks: dict[str, set[str]] = defaultdict(set)
+        self._objections: dict[str, str] = {}
+        """By rack, since a long queue would word the same one over and over."""
+
+    @property
+    def used(self) -> int:
+        return len(self._ours)
+
+    def take(self, node: Node, *, ours: bool) -> None:
+        self._objections.clear()
+        self._ours[node.name] = ours
+        if node.rack:
+            self._racks[node.rack].add(node.name)
+
+    def objection(self, node: Node) -> str:
+        """Which limit keeps this node from going out, and who holds the slots; empty if none."""
+        if node.name in self._ours:
+            return ""
+        rack = node.rack if self.used < self.total else ""
+        if rack not in self._objections:
+            self._objections[rack] = self._objection(node)
+        return self._objections[rack]
+
+    def _objection(self, node: Node) -> str:
+        if self.used >= self.total:
+            ours = sum(self._ours.values())
+            return (
+                f"{self.used} of {self.total} slots in {self._cluster} are in use ({ours} ours, "
+                f"{self.used - ours} taken out by others; max_out): {_names(set(self._ours))}."
+            )
+        per_rack, racks = self._policy.max_out_per_rack, self._policy.max_racks_out
+        neighbours = self._racks.get(node.rack, set())
+        if per_rack and len(neighbours) >= per_rack:
+            return (
+                f"{len(neighbours)} of {per_rack} slots in rack {node.rack} are in use "
+                f"(max_out_per_rack): {_names(neighbours)}."
+            )
+        if racks and node.rack and not neighbours and len(self._racks) >= racks:
+            return (
+                f"{len(self._racks)} of {racks} racks already have nodes out (max_racks_out): "
+                f"{_names(set(self._ours))} in {some(sorted(self._racks), 5)}."
+            )
+        return ""
+
+
+def _names(nodes: set[str]) -> str:
+    # A few names are spelled out, so that they can be searched for.
+    return literal(shorten(",".join(sorted(nodes)) if len(nodes) <= 4 else fold(nodes), 200))

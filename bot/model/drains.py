@@ -1,0 +1,219 @@
+"""The four nouns.
+
+A *request* has the card. A *drain* is one node's part in it. A *move* is what we do to one run of
+one workload, shared by every drain that it touches. A *hold* is anything we placed in a cluster.
+"""
+
+from enum import StrEnum
+from typing import NamedTuple
+
+from pydantic import BaseModel
+
+from bot.lifecycle import State
+from bot.model.cluster import Mark, Workload
+from bot.model.signals import Fault, Severity
+
+
+class Place(NamedTuple):
+    cluster: str
+    node: str
+
+
+class Origin(StrEnum):
+    ALERT = "alert"
+    PERSON = "person"
+    ADOPTION = "adoption"
+    RELAPSE = "relapse"
+    """Someone put a node back with a fault still open. Automation keeps out of that."""
+
+
+class Request(BaseModel):
+    id: int = 0
+    cluster: str
+    origin: Origin
+    opened_by: str
+    opened_at: float
+    revision: int = 0
+    """Counts changes to what the card shows."""
+    revised_at: float = 0
+    called_at: float | None = None
+    """When a person was called, until one answers."""
+    paged: bool = False
+    card_channel: str = ""
+    card_id: str = ""
+
+
+class Shown(BaseModel, frozen=True):
+    """The card as a person saw it. What they decide covers that, and nothing newer."""
+
+    request: int
+    revision: int
+    at: float
+
+
+class Way(StrEnum):
+    FINISH = "finish"
+    STOP = "stop"
+
+
+class Plan(BaseModel, frozen=True):
+    way: Way
+    deadline: float | None
+    """Seconds from the start of draining; None to wait until the work ends."""
+
+
+class Consent(BaseModel, frozen=True):
+    by: str
+    at: float
+    revision: int = 0
+    """It covers the work that was on the card at this revision."""
+    priced_at: float | None = None
+    """The moment of the prices that a person had in view."""
+
+
+class Decision(BaseModel, frozen=True):
+    by: str
+    event: str
+    revision: int
+
+
+class Sighting(BaseModel, frozen=True):
+    """A workload on the node, and when it first came onto the card."""
+
+    work: Workload
+    at: float
+    revision: int
+
+    def covered_by(self, consent: Consent | None) -> bool:
+        return consent is not None and self.revision <= consent.revision
+
+
+class Ending(BaseModel, frozen=True):
+    """How the drain will close, once the node is seen back in service."""
+
+    state: State
+    by: str
+    reason: str = ""
+
+
+class Verdict(StrEnum):
+    PASS = "pass"
+    FAIL = "fail"
+    COULD_NOT_RUN = "could not run"
+
+
+class CheckRun(BaseModel, frozen=True):
+    name: str
+    started_at: float | None = None
+    verdict: Verdict | None = None
+    finding: str = ""
+
+
+class Drain(BaseModel):
+    id: int = 0
+    request_id: int
+    revision: int
+    """The revision at which it came onto the card."""
+    cluster: str
+    node: str
+    state: State
+    reason: str
+    opened_at: float
+    since: float
+    """When it entered its state."""
+    closed_at: float | None = None
+    dry_run: bool = False
+
+    identity: str = ""
+    rack: str = ""
+    gpus: int = 0
+    gpu_model: str = ""
+    taken_by: str = ""
+    """Who else took the node out, as the scheduler names them."""
+    out_since: float | None = None
+    faults: tuple[Fault, ...] = ()
+    """Those that are open."""
+    work: tuple[Sighting, ...] | None = None
+    """None until it has been read."""
+
+    decision: Decision | None = None
+    """The latest by a person."""
+    approval: Consent | None = None
+    plan: Plan | None = None
+    """None when the approval is only to cordon."""
+    deadline_at: float | None = None
+    postponed_to: float | None = None
+    override: Consent | None = None
+    force: Consent | None = None
+    checks: tuple[CheckRun, ...] = ()
+    ending: Ending | None = None
+
+    waiting: str = ""
+    """What it waits for, if that needs no one."""
+    blocked: tuple[str, ...] = ()
+    """What only a person can clear."""
+
+    @property
+    def place(self) -> Place:
+        return Place(self.cluster, self.node)
+
+    @property
+    def mark(self) -> Mark:
+        return Mark(self.request_id, self.reason)
+
+    @property
+    def severity(self) -> Severity:
+        critical = any(fault.severity is Severity.CRITICAL for fault in self.faults)
+        return Severity.CRITICAL if critical else Severity.WARNING
+
+    @property
+    def workloads(self) -> list[Workload]:
+        return [sighting.work for sighting in self.work or ()]
+
+    @property
+    def failed_check(self) -> CheckRun | None:
+        return next((run for run in self.checks if run.verdict not in (None, Verdict.PASS)), None)
+
+
+class Trouble(BaseModel, frozen=True):
+    """Why the last attempt at a step failed."""
+
+    message: str
+    refused: bool
+    since: float
+    retry_at: float
+
+
+class Move(BaseModel):
+    id: int = 0
+    cluster: str
+    work: Workload
+    opened_at: float
+    forced: bool = False
+    stopped_at: float | None = None
+    """When the scheduler accepted the stop."""
+    closed_at: float | None = None
+    trouble: Trouble | None = None
+
+
+class HoldKind(StrEnum):
+    ISOLATION = "isolation"
+    CHECK = "check"
+
+
+class Hold(BaseModel):
+    """Recorded before it is placed, and deleted once it is seen to be gone."""
+
+    id: int = 0
+    kind: HoldKind
+    cluster: str
+    node: str
+    drain_id: int
+    request_id: int
+    takes_over: bool = False
+    """A person asked for someone else's reason to be replaced."""
+    attempts: int = 0
+    """Writes sent. Set back to none to have the reason written again."""
+    tried_at: float = 0
+    placed: bool = False
+    trouble: Trouble | None = None

@@ -1,0 +1,63 @@
+"""The stages of a pass, in order."""
+
+from collections.abc import Sequence
+
+from bot.lifecycle import State
+from bot.model import Drain, HoldKind
+from bot.prose import some
+from bot.reconciler import admission, evacuation, holding, validation, watching
+from bot.reconciler.passes import Pass
+from bot.reconciler.steps import Step
+
+
+def run(this: Pass, ended: Sequence[Step], *, whole: bool) -> None:
+    for step in ended:
+        step.conclude(this)
+    for drain in this.drains:
+        watching.follow(this, drain, whole=whole)
+    watching.adopt(this)
+    admission.admit(this)
+
+    ours = [drain for drain in this.drains if drain.state.is_ours and this.fully_read(drain)]
+    writes = holding.Writes(this)
+    unclosed = holding.requests_still_closing(this)
+    for drain in ours:
+        if drain.state is State.VALIDATING:
+            validation.judge(this, drain)
+        if drain.state is State.DRAINING:
+            evacuation.notice_if_empty(this, drain)
+        if frozen := this.freeze(drain):
+            this.ledger.change(drain, waiting=frozen)
+            continue
+        _act(this, drain, writes, may_move_work=drain.request_id not in unclosed)
+        _publish(this, drain)
+    holding.sweep(this, writes, whole=whole)
+    writes.send()
+    evacuation.close_moves(this)
+
+
+def _act(this: Pass, drain: Drain, writes: holding.Writes, *, may_move_work: bool) -> None:
+    isolation, check = this.hold(drain, HoldKind.ISOLATION), this.hold(drain, HoldKind.CHECK)
+    assert isolation, "a drain of ours always has its hold"
+    if check and (drain.ending or drain.state is not State.VALIDATING):
+        if this.may_try(drain, check.trouble):
+            validation.clear(this, drain, check)
+    elif drain.ending:
+        writes.release(drain, isolation)
+    elif not (isolation.placed and isolation.attempts):
+        writes.isolate(drain, isolation)
+    elif drain.state is State.VALIDATING:
+        validation.run_next(this, drain)
+    elif drain.state is State.DRAINING and may_move_work:
+        evacuation.evacuate(this, drain)
+    elif drain.state is State.DRAINING:
+        this.look_soon(drain.node, drain.since)
+
+
+def _publish(this: Pass, drain: Drain) -> None:
+    """Call a person for each cause of a block, once."""
+    causes = tuple(dict.fromkeys(this.blocks[drain.id]))
+    if new := [cause for cause in causes if cause not in drain.blocked]:
+        this.ledger.record(drain, "blocked", f"Blocked. {some(new, 5, ' ')}")
+        this.ledger.call_for_a_person(drain)
+    this.ledger.change(drain, blocked=causes, waiting=this.waits.get(drain.id, ""))

@@ -1,0 +1,87 @@
+"""Close nodes to new work and open them again, many to a call."""
+
+from collections import defaultdict
+
+from bot.lifecycle import State
+from bot.model import Drain, Hold, HoldKind, Mark, Node
+from bot.reconciler import validation
+from bot.reconciler.passes import Pass
+from bot.reconciler.steps import Isolate, Release
+from bot.units import DAY
+
+# How long after it was sent a write that timed out is still looked out for.
+LOOKOUT = DAY
+_PUT_BACK = (State.CANCELLED, State.RETURNED)
+
+
+class Writes:
+    def __init__(self, this: Pass) -> None:
+        self._this = this
+        self._closing: dict[Mark, list[Hold]] = defaultdict(list)
+        self._opening: list[Hold] = []
+
+    def isolate(self, drain: Drain, hold: Hold) -> None:
+        if self._this.may_try(drain, hold.trouble):
+            self._log_their_reason(drain, hold)
+            self._this.store.holds.change(hold, attempts=hold.attempts + 1, tried_at=self._this.now)
+            self._closing[drain.mark].append(hold)
+
+    def release(self, drain: Drain, hold: Hold) -> None:
+        if not self._this.nodes[drain.node].out:
+            # Nothing to undo: the next look closes the drain.
+            self._this.look_at(drain.node, self._this.now)
+        elif self._this.may_try(drain, hold.trouble):
+            self._log_their_reason(drain, hold)
+            self._opening.append(hold)
+
+    def send(self) -> None:
+        for mark, holds in self._closing.items():
+            self._this.steps.append(Isolate(holds, self._nodes(holds), mark))
+        if self._opening:
+            self._this.steps.append(Release(self._opening, self._nodes(self._opening)))
+
+    def _nodes(self, holds: list[Hold]) -> list[Node]:
+        return [self._this.nodes[hold.node] for hold in holds]
+
+    def _log_their_reason(self, drain: Drain, hold: Hold) -> None:
+        node = self._this.nodes[drain.node]
+        if self._this.is_foreign(node) and not hold.trouble:
+            detail = f"set by {node.taken_by}" if node.taken_by else ""
+            self._this.ledger.log(drain, "reason_replaced", detail, reason=node.reason)
+
+
+def requests_still_closing(this: Pass) -> set[int]:
+    """Their work must not move yet: it could land on a node that is about to be drained."""
+    return {
+        drain.request_id
+        for drain in this.drains
+        if (hold := this.hold(drain, HoldKind.ISOLATION))
+        and not (hold.placed or drain.ending or (hold.trouble and hold.trouble.refused))
+    }
+
+
+def sweep(this: Pass, writes: Writes, *, whole: bool) -> None:
+    """Remove the holds that no drain of ours wants any more."""
+    ours = {drain.node: drain for drain in this.drains if drain.state.is_ours}
+    for hold in [hold for holds in this.holds.values() for hold in holds]:
+        if hold.node in ours and ours[hold.node].id == hold.drain_id:
+            continue
+        node = this.fresh(hold.node)
+        if hold.node in this.unsettled or not (node or whole):
+            continue
+        drain = this.store.drains[hold.drain_id]
+        if this.freeze(drain):
+            continue
+        if hold.kind is HoldKind.CHECK:
+            if this.may_try(drain, hold.trouble):
+                validation.clear(this, drain, hold)
+        elif node and node.marked_by == hold.request_id and drain.state in _PUT_BACK:
+            # A newer drain on the node will write its own mark over the late one.
+            if hold.node not in ours:
+                if not hold.trouble:
+                    this.ledger.record(
+                        drain, "undone", "A write that had timed out landed late. Undoing it."
+                    )
+                writes.release(drain, hold)
+        elif this.now > hold.tried_at + LOOKOUT:
+            this.drop_hold(hold)

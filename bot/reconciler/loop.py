@@ -1,0 +1,133 @@
+"""One worker for each cluster, so that a scheduler that is down delays only its own.
+
+Steps run as tasks beside the loop. A snapshot proves nothing about a node that had a step in
+flight when the snapshot began, so such a node is left out of that pass, and read again when its
+steps have ended.
+"""
+
+import asyncio
+import logging
+from collections import Counter
+from collections.abc import Iterable
+
+from bot.fleet import Fleet
+from bot.ledger import Books, Ledger
+from bot.ports import Scheduler, SchedulerError
+from bot.prose import literal
+from bot.reconciler import decide
+from bot.reconciler.passes import Pass
+from bot.reconciler.steps import Step
+from bot.worker import Worker
+
+log = logging.getLogger(__name__)
+
+
+class Reconciler(Worker):
+    def __init__(self, cluster: str, scheduler: Scheduler, books: Books, fleet: Fleet) -> None:
+        super().__init__(books.clock)
+        self.cluster, self.scheduler = cluster, scheduler
+        self._books, self._fleet = books, fleet
+        self._poll = books.site.policy(cluster).poll
+        self._next_whole = 0.0
+        self._failed_reads = 0
+        self._looks: dict[str, float] = {}
+        """When to read single nodes, ahead of the next poll."""
+        self._in_flight: Counter[str] = Counter()
+        self._ended: list[Step] = []
+        self._own_ledger: Ledger | None = None
+        self.tasks: set[asyncio.Task[None]] = set()
+        books.listeners.append(self._notice)
+
+    def look_at(self, nodes: Iterable[str]) -> None:
+        for node in nodes:
+            self._looks[node] = 0
+            self.wake()
+
+    def look_at_everything(self) -> None:
+        self._next_whole = 0
+        self.wake()
+
+    async def step(self) -> float:
+        now = self.clock()
+        # The second bound catches a clock that was set back.
+        whole = not now < self._next_whole <= now + self._poll
+        names = {node for node, at in self._looks.items() if whole or at <= now}
+        if whole or names:
+            try:
+                await self._pass(names, whole=whole)
+            except BaseException:
+                self._next_whole = 0
+                raise
+        if self._failed_reads:
+            return self.clock() + min(2.0**self._failed_reads, self._poll)
+        return min([self._next_whole, *self._looks.values()])
+
+    async def _pass(self, names: set[str], *, whole: bool) -> None:
+        for name in names:
+            del self._looks[name]
+        if whole:
+            names = names.union(self._books.store.drains.watched_nodes(self.cluster))
+        started, unsettled, ended = self.clock(), set(self._in_flight), list(self._ended)
+        try:
+            snapshot = await self.scheduler.observe(names, whole=whole)
+        except SchedulerError as error:
+            # Whatever happened meanwhile, slots must be counted afresh.
+            self._next_whole = 0
+            self._failed_reads = min(self._failed_reads + 1, 16)
+            with self._books.open() as ledger:
+                self._report(ledger, str(error))
+            return
+        self._failed_reads = 0
+        self._fleet.learn(self.cluster, snapshot.nodes, whole=whole)
+        with self._books.open() as ledger:
+            self._own_ledger = ledger
+            self._report(ledger, "")
+            this = Pass(ledger, self.cluster, self._fleet.nodes[self.cluster], snapshot, unsettled)
+            decide.run(this, ended, whole=whole)
+        del self._ended[: len(ended)]
+        if whole:
+            self._next_whole = started + self._poll
+        elif names - snapshot.nodes.keys():
+            # Only a whole read can show that a node is gone.
+            self._next_whole = 0
+        for name, at in this.looks.items():
+            self._looks[name] = min(at, self._looks.get(name, at))
+        for step in this.steps:
+            self._in_flight.update(step.touches)
+            task = asyncio.create_task(self._send(step))
+            self.tasks.add(task)
+            task.add_done_callback(self.tasks.discard)
+
+    async def _send(self, step: Step) -> None:
+        await step.attempt(self.scheduler)
+        self._ended.append(step)
+        for key in step.touches:
+            self._in_flight[key] -= 1
+            if not self._in_flight[key]:
+                del self._in_flight[key]
+        self.look_at(node.name for node in step.nodes if node.name not in self._in_flight)
+
+    def _notice(self, ledger: Ledger) -> None:
+        if ledger is not self._own_ledger:
+            self.look_at(place.node for place in ledger.touched if place.cluster == self.cluster)
+
+    def _report(self, ledger: Ledger, error: str) -> None:
+        """One notice when the cluster is lost, and one when it is back."""
+        before = ledger.store.standings.of(self.cluster).error
+        if error != before:
+            ledger.store.standings.note(self.cluster, error=error)
+        name = literal(self.cluster)
+        if error and not before:
+            log.warning("cannot read cluster %s: %s", self.cluster, error)
+            ledger.announce(
+                "unreachable",
+                f"Cannot read cluster {name}: {error} Its drains wait, and I keep trying.",
+            )
+        elif before and not error:
+            ledger.announce("reachable", f"Cluster {name} answers again.")
+
+    async def close(self) -> None:
+        for task in self.tasks:
+            task.cancel()
+        await asyncio.gather(*self.tasks, return_exceptions=True)
+        await self.scheduler.close()

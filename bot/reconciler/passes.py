@@ -1,0 +1,121 @@
+"""What the stages of one pass share: what was read, what is stored, and what to do next."""
+
+import math
+from collections import defaultdict
+from collections.abc import Collection, Mapping
+from typing import TYPE_CHECKING
+
+from bot.ledger import Ledger
+from bot.model import Drain, Hold, HoldKind, Node, Snapshot, Trouble
+from bot.prose import who
+
+if TYPE_CHECKING:
+    from bot.reconciler.steps import Step
+
+QUICKEST_LOOK = 0.25
+# A step that keeps failing for this long needs a person, whatever its error says.
+PATIENCE = 300.0
+
+
+class Pass:
+    def __init__(
+        self,
+        ledger: Ledger,
+        cluster: str,
+        nodes: Mapping[str, Node],
+        snapshot: Snapshot,
+        unsettled: Collection[str],
+    ) -> None:
+        self.ledger, self.store, self.now = ledger, ledger.store, ledger.now
+        self.cluster, self.settings = cluster, ledger.site.clusters[cluster]
+        self.policy = self.settings.policy
+        self.nodes = nodes
+        """The whole cluster, some of it as old as the last poll."""
+        self.snapshot, self.unsettled = snapshot, unsettled
+        self.pause = self.store.pauses.current()
+        self.retired = self.store.retirements.of_cluster(cluster)
+        self.moves = {move.work.key: move for move in self.store.moves.open(cluster)}
+        self.holds: dict[str, list[Hold]] = defaultdict(list)
+        for hold in self.store.holds.of_cluster(cluster):
+            self.holds[hold.node].append(hold)
+        self._drains = self.store.drains.open(cluster)
+
+        self.steps: list[Step] = []
+        self.looks: dict[str, float] = {}
+        self.waits: dict[int, str] = {}
+        self.blocks: dict[int, list[str]] = defaultdict(list)
+
+    @property
+    def drains(self) -> list[Drain]:
+        return [drain for drain in self._drains if drain.state.is_open]
+
+    def include(self, drain: Drain) -> None:
+        self._drains.append(drain)
+
+    def fresh(self, name: str) -> Node | None:
+        """The node, if this pass read it after our last write to it."""
+        return None if name in self.unsettled else self.snapshot.nodes.get(name)
+
+    def fully_read(self, drain: Drain) -> bool:
+        return self.fresh(drain.node) is not None and drain.node in self.snapshot.work
+
+    def is_foreign(self, node: Node) -> bool:
+        """Out, and not by any hold of ours."""
+        return node.out and all(hold.request_id != node.marked_by for hold in self.holds[node.name])
+
+    def hold(self, drain: Drain, kind: HoldKind) -> Hold | None:
+        mine = (each for each in self.holds[drain.node] if each.drain_id == drain.id)
+        return next((each for each in mine if each.kind is kind), None)
+
+    def add_hold(self, drain: Drain, kind: HoldKind) -> Hold:
+        hold = Hold(
+            kind=kind,
+            cluster=drain.cluster,
+            node=drain.node,
+            drain_id=drain.id,
+            request_id=drain.request_id,
+        )
+        self.holds[drain.node].append(self.store.holds.add(hold))
+        return hold
+
+    def reload_holds(self, drain: Drain) -> None:
+        others = [hold for hold in self.holds[drain.node] if hold.drain_id != drain.id]
+        self.holds[drain.node] = others + self.store.holds.of_drain(drain)
+
+    def drop_hold(self, hold: Hold | None) -> None:
+        if hold and hold in self.holds[hold.node]:
+            self.holds[hold.node].remove(hold)
+            self.store.holds.remove(hold)
+
+    def freeze(self, drain: Drain) -> str:
+        """Why nothing may be done in the cluster for this drain; empty if it may."""
+        if self.pause:
+            return f"Paused by {who(self.pause.actor)}: {self.pause.reason}"
+        if self.ledger.site.dry_run and not drain.dry_run:
+            return "This drain is real, so it waits until dry_run is off again."
+        return ""
+
+    def may_try(self, drain: Drain, trouble: Trouble | None) -> bool:
+        """Whether a step is due. If it failed before, the card says so meanwhile."""
+        if trouble is None:
+            return True
+        if trouble.refused or self.now - trouble.since >= PATIENCE:
+            self.blocks[drain.id].append(trouble.message)
+        else:
+            self.waits[drain.id] = f"{trouble.message} Trying again."
+        if self.now < trouble.retry_at <= self.now + self.policy.poll:
+            self.look_at(drain.node, trouble.retry_at)
+            return False
+        return True
+
+    def look_at(self, node: str, at: float) -> None:
+        self.looks[node] = min(at, self.looks.get(node, at))
+
+    def next_look(self, waiting_since: float, after: float) -> float:
+        """Look less often as a wait grows long, on a grid, so that many waits share one read."""
+        waited = max(after - waiting_since, 8 * QUICKEST_LOOK)
+        interval = min(2.0 ** math.floor(math.log2(waited / 8)), self.policy.poll)
+        return (math.floor(after / interval + 1e-3) + 1) * interval
+
+    def look_soon(self, node: str, waiting_since: float) -> None:
+        self.look_at(node, self.next_look(waiting_since, self.now))

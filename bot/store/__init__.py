@@ -1,0 +1,111 @@
+"""The SQLite file. This package has the only SQL in the project.
+
+Never await inside a transaction: the connection is shared by every task, so another task's
+writes would be rolled back with yours.
+"""
+
+import fcntl
+import sqlite3
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from sqlite_utils import Database
+
+from bot import model
+from bot.store import queries
+from bot.store.migrations import migrations
+from bot.store.table import Table
+
+# Shorter than the three seconds in which a click must be answered.
+BUSY_TIMEOUT_MS = 2000
+
+
+class StoreError(Exception):
+    """The database cannot be used. The message says why."""
+
+
+class Store:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        try:
+            self._db = db = Database(path, execute_plugins=False)
+            db.execute(f"PRAGMA busy_timeout = {BUSY_TIMEOUT_MS}")
+            db.execute("PRAGMA foreign_keys = ON")
+            self._migrate()
+        except sqlite3.Error as error:
+            raise StoreError(f"cannot open {path}: {error}; check the key `database`") from error
+        self.requests = queries.Requests(db, "requests", model.Request)
+        self.drains = queries.Drains(db, "drains", model.Drain)
+        self.moves = queries.Moves(db, "moves", model.Move)
+        self.holds = queries.Holds(db, "holds", model.Hold)
+        self.log = queries.Log(db, "log", model.Entry)
+        self.signals = queries.Signals(db, "signals", model.Signal)
+        self.mutes = queries.Mutes(db, "mutes", model.Mute)
+        self.outbox = queries.Outbox(db, "outbox", model.Letter)
+        self.errands = Table(db, "errands", model.Errand)
+        self.standings = queries.Standings(db, "clusters", model.Standing)
+        self.retirements = queries.Retirements(db, "retirements", model.Retirement)
+        self.pauses = queries.Pauses(db, "pauses", model.Pause)
+
+    def _migrate(self) -> None:
+        applied = {migration.name for migration in migrations.applied(self._db)}
+        if unknown := applied - {migration.name for migration in migrations._migrations}:
+            raise StoreError(
+                f"{self.path} was written by a newer drainbot (format {', '.join(sorted(unknown))})"
+                "; upgrade this one, or restore a backup"
+            )
+        if migrations.pending(self._db):
+            self._db.enable_wal()
+            with self.transaction():
+                migrations.apply(self._db)
+
+    @contextmanager
+    def transaction(self) -> Iterator[None]:
+        """Takes the write lock first, since the command line writes from another process."""
+        try:
+            self._db.execute("BEGIN IMMEDIATE")
+            try:
+                yield
+                self._commit()
+            except BaseException:
+                self._db.rollback()
+                raise
+        except sqlite3.OperationalError as error:
+            raise StoreError(f"cannot write to {self.path}: {error}") from error
+
+    def _commit(self) -> None:
+        self._db.commit()
+
+    def bookmark(self, name: str) -> float | None:
+        found = self._db.execute("SELECT at FROM bookmarks WHERE name = ?", [name]).fetchall()
+        return found[0][0] if found else None
+
+    def set_bookmark(self, name: str, at: float) -> None:
+        self._db.execute("REPLACE INTO bookmarks VALUES (?, ?)", [name, at])
+
+    def outside_writes(self) -> int:
+        """A number that changes when another process commits."""
+        return int(self._db.execute("PRAGMA data_version").fetchall()[0][0])
+
+    def close(self) -> None:
+        self._db.close()
+
+
+@contextmanager
+def sole_bot(path: Path) -> Iterator[None]:
+    """Keep a second bot off this database. The kernel drops the lock however we die."""
+    try:
+        lock = Path(f"{path.resolve()}.lock").open("a")  # noqa: SIM115
+    except OSError as error:
+        raise StoreError(
+            f"cannot open {path}: {error.strerror}; check the key `database`"
+        ) from None
+    with lock:
+        try:
+            fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            raise StoreError(
+                f"another drainbot is already running on the database {path}; stop it first"
+            ) from None
+        yield

@@ -1,0 +1,189 @@
+"""The database's formats, oldest first. A released migration is never edited: add another."""
+
+from sqlite_utils import Database, Migrations
+
+migrations = Migrations("drainbot")
+
+
+@migrations()
+def first_format(db: Database) -> None:
+    # Times are seconds since the epoch. `Table` decodes the columns that are declared JSON.
+    db.executescript("""
+        CREATE TABLE requests (
+            id INTEGER PRIMARY KEY AUTOINCREMENT,
+            cluster TEXT NOT NULL,
+            origin TEXT NOT NULL,
+            opened_by TEXT NOT NULL,
+            opened_at REAL NOT NULL,
+            revision INTEGER NOT NULL,
+            revised_at REAL NOT NULL,
+            called_at REAL,
+            paged INTEGER NOT NULL,
+            card_channel TEXT NOT NULL,
+            card_id TEXT NOT NULL
+        );
+        CREATE INDEX requests_unanswered ON requests (called_at) WHERE called_at IS NOT NULL;
+
+        CREATE TABLE drains (
+            id INTEGER PRIMARY KEY AUTOINCREMENT,
+            request_id INTEGER NOT NULL REFERENCES requests,
+            revision INTEGER NOT NULL,
+            cluster TEXT NOT NULL,
+            node TEXT NOT NULL,
+            state TEXT NOT NULL,
+            reason TEXT NOT NULL,
+            opened_at REAL NOT NULL,
+            since REAL NOT NULL,
+            closed_at REAL,
+            dry_run INTEGER NOT NULL,
+            identity TEXT NOT NULL,
+            rack TEXT NOT NULL,
+            gpus INTEGER NOT NULL,
+            gpu_model TEXT NOT NULL,
+            taken_by TEXT NOT NULL,
+            out_since REAL,
+            faults JSON TEXT NOT NULL,
+            work JSON TEXT,
+            decision JSON TEXT,
+            approval JSON TEXT,
+            plan JSON TEXT,
+            deadline_at REAL,
+            postponed_to REAL,
+            override JSON TEXT,
+            force JSON TEXT,
+            checks JSON TEXT NOT NULL,
+            ending JSON TEXT,
+            waiting TEXT NOT NULL,
+            blocked JSON TEXT NOT NULL
+        );
+        CREATE UNIQUE INDEX one_open_drain ON drains (cluster, node) WHERE closed_at IS NULL;
+        CREATE INDEX drains_by_node ON drains (cluster, node, opened_at);
+        CREATE INDEX drains_by_request ON drains (request_id);
+
+        CREATE TABLE moves (
+            id INTEGER PRIMARY KEY AUTOINCREMENT,
+            cluster TEXT NOT NULL,
+            work JSON TEXT NOT NULL,
+            opened_at REAL NOT NULL,
+            forced INTEGER NOT NULL,
+            stopped_at REAL,
+            closed_at REAL,
+            trouble JSON TEXT
+        );
+        CREATE INDEX open_moves ON moves (cluster) WHERE closed_at IS NULL;
+
+        CREATE TABLE holds (
+            id INTEGER PRIMARY KEY AUTOINCREMENT,
+            kind TEXT NOT NULL,
+            cluster TEXT NOT NULL,
+            node TEXT NOT NULL,
+            drain_id INTEGER NOT NULL REFERENCES drains,
+            request_id INTEGER NOT NULL REFERENCES requests,
+            takes_over INTEGER NOT NULL,
+            attempts INTEGER NOT NULL,
+            tried_at REAL NOT NULL,
+            placed INTEGER NOT NULL,
+            trouble JSON TEXT
+        );
+
+        CREATE TABLE log (
+            id INTEGER PRIMARY KEY,
+            at REAL NOT NULL,
+            cluster TEXT NOT NULL,
+            node TEXT NOT NULL,
+            event TEXT NOT NULL,
+            actor TEXT NOT NULL,
+            reason TEXT NOT NULL,
+            detail TEXT NOT NULL,
+            identity TEXT NOT NULL,
+            request_id INTEGER,
+            drain_id INTEGER,
+            dry_run INTEGER NOT NULL
+        );
+        CREATE INDEX log_by_node ON log (node, cluster);
+        CREATE INDEX log_by_time ON log (at);
+        CREATE TRIGGER log_is_never_edited BEFORE UPDATE ON log
+            BEGIN SELECT RAISE(ABORT, 'the log is append-only'); END;
+        CREATE TRIGGER log_is_never_cut BEFORE DELETE ON log
+            BEGIN SELECT RAISE(ABORT, 'the log is append-only'); END;
+
+        CREATE TABLE signals (
+            id INTEGER PRIMARY KEY,
+            series TEXT NOT NULL,
+            started_at REAL NOT NULL,
+            received_at REAL NOT NULL,
+            resolved_at REAL,
+            name TEXT NOT NULL,
+            kind TEXT NOT NULL,
+            severity TEXT NOT NULL,
+            summary TEXT NOT NULL,
+            hints JSON TEXT NOT NULL,
+            cluster_hint TEXT NOT NULL,
+            labels JSON TEXT NOT NULL,
+            pending INTEGER NOT NULL,
+            outcome TEXT,
+            cluster TEXT NOT NULL,
+            node TEXT NOT NULL,
+            drain_id INTEGER REFERENCES drains
+        );
+        CREATE UNIQUE INDEX one_signal_an_incident ON signals (series, started_at);
+        CREATE INDEX pending_signals ON signals (id) WHERE pending;
+        CREATE INDEX signals_by_node ON signals (cluster, node, received_at);
+        CREATE INDEX signals_by_drain ON signals (drain_id) WHERE drain_id IS NOT NULL;
+
+        CREATE TABLE mutes (
+            id INTEGER PRIMARY KEY,
+            name TEXT NOT NULL,
+            cluster TEXT NOT NULL,
+            node TEXT NOT NULL,
+            up_to TEXT NOT NULL,
+            until REAL NOT NULL,
+            actor TEXT NOT NULL
+        );
+
+        CREATE TABLE outbox (
+            id INTEGER PRIMARY KEY AUTOINCREMENT,
+            channel TEXT NOT NULL,
+            request_id INTEGER REFERENCES requests,
+            lines JSON TEXT NOT NULL,
+            since REAL,
+            urgent INTEGER NOT NULL,
+            created_at REAL NOT NULL,
+            not_before REAL NOT NULL,
+            tried_at REAL
+        );
+        CREATE INDEX outbox_by_request ON outbox (request_id);
+
+        CREATE TABLE errands (
+            id INTEGER PRIMARY KEY,
+            at REAL NOT NULL,
+            actor TEXT NOT NULL,
+            text TEXT NOT NULL,
+            reply_to TEXT NOT NULL
+        );
+
+        CREATE TABLE clusters (
+            id INTEGER PRIMARY KEY,
+            cluster TEXT NOT NULL UNIQUE,
+            size INTEGER NOT NULL,
+            slots INTEGER NOT NULL,
+            used INTEGER NOT NULL,
+            error TEXT NOT NULL
+        );
+
+        CREATE TABLE retirements (
+            id INTEGER PRIMARY KEY,
+            cluster TEXT NOT NULL,
+            node TEXT NOT NULL,
+            identity TEXT NOT NULL
+        );
+
+        CREATE TABLE pauses (
+            id INTEGER PRIMARY KEY,
+            actor TEXT NOT NULL,
+            reason TEXT NOT NULL,
+            since REAL NOT NULL
+        );
+
+        CREATE TABLE bookmarks (name TEXT PRIMARY KEY, at REAL NOT NULL);
+    """)

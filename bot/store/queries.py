@@ -1,0 +1,152 @@
+"""Each table, with the questions that are asked of it."""
+
+from collections.abc import Iterator
+
+from bot.lifecycle import State
+from bot.model import (
+    Channel,
+    Drain,
+    Entry,
+    Hold,
+    Letter,
+    Move,
+    Mute,
+    Outcome,
+    Pause,
+    Place,
+    Request,
+    Retirement,
+    Signal,
+    Standing,
+)
+from bot.store.table import Table
+
+
+class Requests(Table[Request]):
+    def unanswered(self) -> list[Request]:
+        return self._list("called_at IS NOT NULL AND NOT paged")
+
+
+class Drains(Table[Drain]):
+    def open(self, cluster: str | None = None) -> list[Drain]:
+        if cluster is None:
+            return self._list("closed_at IS NULL ORDER BY cluster, node")
+        return self._list("closed_at IS NULL AND cluster = ? ORDER BY node", cluster)
+
+    def open_at(self, place: Place) -> Drain | None:
+        return self._one("closed_at IS NULL AND cluster = ? AND node = ?", *place)
+
+    def watched_nodes(self, cluster: str) -> list[str]:
+        """Those whose work is on a card."""
+        sql = "SELECT node FROM drains WHERE closed_at IS NULL AND cluster = ? AND state != ?"
+        return [node for (node,) in self._db.execute(sql, [cluster, State.ADOPTED])]
+
+    def proposed(self) -> list[Drain]:
+        return self._list("closed_at IS NULL AND state = ? ORDER BY cluster, node", State.PROPOSED)
+
+    def of_request(self, request_id: int) -> list[Drain]:
+        return self._list("request_id = ? ORDER BY id", request_id)
+
+    def count_of(self, request_id: int) -> int:
+        return self._count("request_id = ?", request_id)
+
+    def at(self, place: Place, since: float) -> list[Drain]:
+        return self._list("cluster = ? AND node = ? AND opened_at >= ? ORDER BY id", *place, since)
+
+    def swap_state(self, drain: Drain, state: State) -> bool:
+        sql = "UPDATE drains SET state = ? WHERE id = ? AND state = ?"
+        return self._db.execute(sql, [state, drain.id, drain.state]).rowcount == 1
+
+
+class Moves(Table[Move]):
+    def open(self, cluster: str) -> list[Move]:
+        return self._list("closed_at IS NULL AND cluster = ?", cluster)
+
+
+class Holds(Table[Hold]):
+    def of_cluster(self, cluster: str) -> list[Hold]:
+        return self._list("cluster = ? ORDER BY id", cluster)
+
+    def of_drain(self, drain: Drain) -> list[Hold]:
+        return self._list("drain_id = ? ORDER BY id", drain.id)
+
+
+class Log(Table[Entry]):
+    def entries(self) -> Iterator[Entry]:
+        return self._each("1 ORDER BY id")
+
+    def between(self, start: float, end: float) -> list[Entry]:
+        return self._list("at >= ? AND at < ? ORDER BY at, id", start, end)
+
+    def places_named(self, node: str) -> list[Place]:
+        rows = self._db.execute("SELECT DISTINCT cluster, node FROM log WHERE node = ?", [node])
+        return [Place(*row) for row in rows]
+
+    def latest_at(self, place: Place, limit: int) -> list[Entry]:
+        return self._list("cluster = ? AND node = ? ORDER BY id DESC LIMIT ?", *place, limit)[::-1]
+
+
+class Signals(Table[Signal]):
+    def incident(self, series: str, started_at: float) -> Signal | None:
+        return self._one("series = ? AND started_at = ?", series, started_at)
+
+    def firing(self, series: str, started_by: float) -> list[Signal]:
+        return self._list(
+            "series = ? AND started_at <= ? AND resolved_at IS NULL", series, started_by
+        )
+
+    def pending(self, after: int, limit: int) -> list[Signal]:
+        return self._list("pending AND id > ? ORDER BY id LIMIT ?", after, limit)
+
+    def of_drain(self, drain: Drain) -> list[Signal]:
+        return self._list("drain_id = ? ORDER BY id", drain.id)
+
+    def is_firing(self, drain: Drain, name: str) -> bool:
+        return bool(self._one("drain_id = ? AND name = ? AND resolved_at IS NULL", drain.id, name))
+
+    def unmatched_since(self, since: float) -> list[Signal]:
+        where = "cluster = '' AND node = '' AND received_at >= ? AND outcome = ?"
+        return self._list(where, since, Outcome.UNMATCHED)
+
+
+class Mutes(Table[Mute]):
+    def active(self, now: float) -> list[Mute]:
+        return self._list("until > ? ORDER BY until", now)
+
+
+class Outbox(Table[Letter]):
+    def of_request(self, request_id: int) -> list[Letter]:
+        return self._list("request_id = ? ORDER BY id", request_id)
+
+    def pages(self) -> list[Letter]:
+        return self._list("channel = ? ORDER BY id", Channel.PAGE)
+
+    def most_pressing(self, now: float) -> Iterator[Letter]:
+        where = "channel != ? AND not_before <= ? ORDER BY urgent DESC, id"
+        return self._each(where, Channel.PAGE, now)
+
+    def next_due(self, now: float) -> float | None:
+        letter = self._one("channel != ? AND not_before > ? ORDER BY not_before", Channel.PAGE, now)
+        return letter.not_before if letter else None
+
+
+class Standings(Table[Standing]):
+    def of(self, cluster: str) -> Standing:
+        return self._one("cluster = ?", cluster) or Standing(cluster=cluster)
+
+    def note(self, cluster: str, **changes: object) -> None:
+        standing = self.of(cluster)
+        self.change(standing if standing.id else self.add(standing), **changes)
+
+
+class Retirements(Table[Retirement]):
+    def has(self, place: Place) -> bool:
+        return self._one("cluster = ? AND node = ?", *place) is not None
+
+    def of_cluster(self, cluster: str) -> dict[str, Retirement]:
+        return {found.node: found for found in self._each("cluster = ?", cluster)}
+
+
+class Pauses(Table[Pause]):
+    def current(self) -> Pause | None:
+        return self._one("1")

@@ -1,0 +1,76 @@
+"""Rows as models."""
+
+import json
+from collections.abc import Iterator
+from typing import Any, Generic, TypeVar
+
+from pydantic import BaseModel
+from sqlite_utils import Database
+
+Row = TypeVar("Row", bound=BaseModel)
+
+
+class Table(Generic[Row]):
+    """A table whose columns are the fields of a model, keyed by `id`."""
+
+    def __init__(self, db: Database, name: str, model: type[Row]) -> None:
+        self._db, self._name, self._model = db, name, model
+        self._fields = list(model.model_fields)
+        self._json = {column.name for column in db.table(name).columns if "JSON" in column.type}
+
+    def add(self, row: Row) -> Row:
+        values = self._encode(row, set(self._fields) - {"id"})
+        marks = ", ".join("?" * len(values))
+        sql = f"INSERT INTO {self._name} ({', '.join(values)}) VALUES ({marks})"
+        row.id = self._db.execute(sql, list(values.values())).lastrowid  # type: ignore[attr-defined]
+        return row
+
+    def change(self, row: Row, **changes: Any) -> bool:
+        """Set fields on the model and on its row. Says whether any was different."""
+        changed = {name for name, value in changes.items() if getattr(row, name) != value}
+        for name in changed:
+            setattr(row, name, changes[name])
+        if changed:
+            values = self._encode(row, changed)
+            sql = f"UPDATE {self._name} SET {', '.join(f'{name} = ?' for name in values)}"
+            self._db.execute(f"{sql} WHERE id = ?", [*values.values(), vars(row)["id"]])
+        return bool(changed)
+
+    def remove(self, row: Row) -> None:
+        self._db.execute(f"DELETE FROM {self._name} WHERE id = ?", [vars(row)["id"]])
+
+    def get(self, id: int) -> Row | None:
+        return self._one("id = ?", id)
+
+    def __getitem__(self, id: int) -> Row:
+        if (row := self.get(id)) is None:
+            raise KeyError(id)
+        return row
+
+    def all(self) -> list[Row]:
+        return self._list("1 ORDER BY id")
+
+    def _each(self, where: str, *values: object) -> Iterator[Row]:
+        sql = f"SELECT {', '.join(self._fields)} FROM {self._name} WHERE {where}"
+        for found in self._db.execute(sql, values):
+            row = dict(zip(self._fields, found, strict=True))
+            for name in self._json:
+                row[name] = row[name] and json.loads(row[name])
+            yield self._model.model_validate(row)
+
+    def _list(self, where: str, *values: object) -> list[Row]:
+        return list(self._each(where, *values))
+
+    def _one(self, where: str, *values: object) -> Row | None:
+        return next(iter(self._list(f"{where} LIMIT 1", *values)), None)
+
+    def _count(self, where: str, *values: object) -> int:
+        sql = f"SELECT count(*) FROM {self._name} WHERE {where}"
+        return int(self._db.execute(sql, values).fetchall()[0][0])
+
+    def _encode(self, row: Row, fields: set[str]) -> dict[str, Any]:
+        values = row.model_dump(mode="json", include=fields)
+        for name in self._json & fields:
+            if values[name] is not None:
+                values[name] = json.dumps(values[name], separators=(",", ":"))
+        return values

@@ -1,0 +1,54 @@
+"""The one shape of loop: do what is due, then sleep until woken or until more is due.
+
+A worker keeps nothing in a sleeping coroutine, so a restart is just its next step, and a test can
+drive it on a virtual clock.
+"""
+
+import asyncio
+import logging
+import math
+from abc import ABC, abstractmethod
+from contextlib import suppress
+
+from bot.ports import Clock
+
+log = logging.getLogger(__name__)
+
+NEVER = math.inf
+# The wall clock can jump, and timers do not follow it.
+LONGEST_SLEEP = 60.0
+PAUSE_AFTER_ERROR = 5.0
+
+
+class Worker(ABC):
+    def __init__(self, clock: Clock) -> None:
+        self.clock = clock
+        self.due = 0.0
+        self._woken = asyncio.Event()
+
+    @abstractmethod
+    async def step(self) -> float:
+        """Do what is due, and say when to look again."""
+
+    def wake(self) -> None:
+        self.due = 0.0
+        self._woken.set()
+
+    async def turn(self) -> None:
+        self._woken.clear()
+        due = await self.step()
+        self.due = 0.0 if self._woken.is_set() else due
+
+    async def run(self) -> None:
+        while True:
+            try:
+                await self.turn()
+            except Exception:
+                log.exception("%s failed, and will try again", type(self).__name__)
+                await asyncio.sleep(PAUSE_AFTER_ERROR)
+                continue
+            with suppress(TimeoutError):
+                async with asyncio.timeout(min(self.due - self.clock(), LONGEST_SLEEP)):
+                    await self._woken.wait()
+            # A worker that is always due must still let clicks be answered.
+            await asyncio.sleep(0)

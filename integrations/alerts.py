@@ -1,0 +1,133 @@
+"""Alertmanager's and Grafana's webhooks, and any script's own events, as signals."""
+
+import hashlib
+import json
+import uuid
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from typing import Annotated, Any, Literal
+
+from pydantic import BaseModel, BeforeValidator, Field, ValidationError
+
+from bot.model import Severity, Signal
+from bot.prose import Text, clean
+
+# In the order of trust: `instance` is often the address of an exporter or of a Service.
+NODE_LABELS = (
+    *("node", "nodename", "node_name", "kubernetes_node", "exported_node", "k8s_node_name"),
+    *("Hostname", "hostname", "host", "instance"),
+)
+_SEVERITIES = {
+    **dict.fromkeys(("critical", "crit", "fatal", "emergency", "page"), Severity.CRITICAL),
+    **dict.fromkeys(("info", "informational", "none", "debug"), Severity.INFO),
+}
+MAX_LABELS = 64
+
+
+class BadPayload(Exception):
+    """The message names what is wrong."""
+
+
+@dataclass
+class Batch:
+    signals: list[Signal] = field(default_factory=list)
+    rejected: list[str] = field(default_factory=list)
+
+
+def _as_text(value: object) -> object:
+    return clean(str(value)) if isinstance(value, str | int | float) else value
+
+
+def _lower(value: object) -> object:
+    return value.strip().lower() if isinstance(value, str) else value
+
+
+Loose = Annotated[str, BeforeValidator(_as_text)]
+
+
+class _Alert(BaseModel):
+    status: Annotated[Literal["firing", "resolved"], BeforeValidator(_lower)] = "firing"
+    labels: dict[Loose, Loose] = Field(min_length=1)
+    annotations: dict[Loose, Loose | None] | None = None
+    starts_at: datetime | None = Field(None, alias="startsAt")
+
+
+class _Event(BaseModel):
+    node: Loose = Field(min_length=1)
+    summary: Loose = Field(min_length=1)
+    severity: Annotated[Severity | None, BeforeValidator(_lower)] = None
+    cluster: Text | None = None
+    kind: Annotated[Text | None, BeforeValidator(_lower)] = None
+    slowdown: float | None = Field(None, ge=0, allow_inf_nan=False)
+
+
+def read_alerts(payload: Any, now: float) -> Batch:
+    if not isinstance(payload, dict) or not isinstance(payload.get("alerts"), list):
+        raise BadPayload('the body needs an "alerts" list, as Alertmanager and Grafana send')
+    return _read_each(payload["alerts"], "alert", lambda item: _alert(item, now))
+
+
+def read_events(payload: Any, now: float) -> Batch:
+    items = payload if isinstance(payload, list) else [payload]
+    return _read_each(items, "event", lambda item: _event(item, now))
+
+
+def _read_each(items: list[Any], noun: str, read: Callable[[Any], Signal]) -> Batch:
+    batch = Batch()
+    for number, item in enumerate(items, 1):
+        if not isinstance(item, dict):
+            batch.rejected.append(f"{noun} {number} is not a JSON object")
+            continue
+        try:
+            batch.signals.append(read(item))
+        except ValidationError as error:
+            first = error.errors()[0]
+            batch.rejected.append(
+                clean(f"{noun} {number}: {'.'.join(map(str, first['loc']))}: {first['msg']}")
+            )
+    if batch.rejected and not batch.signals:
+        raise BadPayload("; ".join(batch.rejected[:5]))
+    return batch
+
+
+def _alert(item: Any, now: float) -> Signal:
+    alert = _Alert.model_validate(item)
+    labels, notes = alert.labels, alert.annotations or {}
+    name = labels.get("alertname") or "alert"
+    summary = notes.get("summary") or notes.get("description") or notes.get("message") or name
+    return Signal(
+        series=hashlib.sha256(json.dumps(labels, sort_keys=True).encode()).hexdigest()[:24],
+        started_at=_timestamp(alert.starts_at) or now,
+        received_at=now,
+        resolved_at=now if alert.status == "resolved" else None,
+        name=name,
+        kind=labels.get("kind", "").lower(),
+        severity=_SEVERITIES.get(labels.get("severity", "").lower(), Severity.WARNING),
+        summary=summary,
+        hints=tuple(dict.fromkeys(labels[key] for key in NODE_LABELS if labels.get(key))),
+        cluster_hint=labels.get("cluster", ""),
+        labels=dict(list(labels.items())[:MAX_LABELS]),
+    )
+
+
+def _event(item: Any, now: float) -> Signal:
+    event = _Event.model_validate(item)
+    return Signal(
+        series=uuid.uuid4().hex,
+        started_at=now,
+        received_at=now,
+        name=event.kind or event.summary,
+        kind=event.kind or "",
+        severity=event.severity or Severity.WARNING,
+        summary=event.summary,
+        hints=(event.node,),
+        cluster_hint=event.cluster or "",
+    )
+
+
+def _timestamp(moment: datetime | None) -> float | None:
+    """Go's zero time, in the year 1, means that there is none."""
+    if moment is None or moment.year < 1971:
+        return None
+    return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()

@@ -1,0 +1,21 @@
+"""The schedulers that a cluster's `scheduler` key can name."""
+
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple
+
+from bot.config import ClusterSettings
+from bot.ports import Scheduler
+from integrations.slurm import SlurmScheduler, SlurmSettings
+
+
+class Kind(NamedTuple):
+    settings: type[ClusterSettings]
+    connect: Callable[[Any], Scheduler]
+
+
+SCHEDULERS = {"slurm": Kind(SlurmSettings, SlurmScheduler)}
+
+
+def connect(clusters: Mapping[str, ClusterSettings]) -> dict[str, Scheduler]:
+    by_settings = dict(SCHEDULERS.values())
+    return {name: by_settings[type(settings)](settings) for name, settings in clusters.items()}

@@ -1,0 +1,1 @@
+"""Slack: what is shown there, and how it is delivered."""

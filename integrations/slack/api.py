@@ -1,0 +1,101 @@
+"""Calls to Slack, with every way of failing turned into one error."""
+
+import asyncio
+import logging
+from collections.abc import Coroutine
+from typing import Any
+
+import aiohttp
+import httpx
+from slack_sdk.errors import SlackApiError, SlackClientError
+from slack_sdk.web.async_client import AsyncWebClient
+
+from integrations.slack.blocks import Block, Post
+
+log = logging.getLogger(__name__)
+
+TIMEOUT = 15
+BAD_TOKEN = frozenset(
+    {
+        "invalid_auth",
+        "not_authed",
+        "token_revoked",
+        "token_expired",
+        "account_inactive",
+        "not_allowed_token_type",
+    }
+)
+UNREACHABLE, NO_ANSWER = "unreachable", "no_answer"
+_MAY_HAVE_WORKED = frozenset(
+    {NO_ANSWER, "internal_error", "fatal_error", "service_unavailable", "request_timeout"}
+)
+
+
+class SlackError(Exception):
+    def __init__(self, code: str, retry_after: float | None = None, detail: object = "") -> None:
+        super().__init__(f"{code} {detail}".strip())
+        self.code, self.retry_after = code, retry_after
+
+    @property
+    def may_have_worked(self) -> bool:
+        return self.code in _MAY_HAVE_WORKED
+
+    @property
+    def is_outage(self) -> bool:
+        return self.may_have_worked or self.code == UNREACHABLE
+
+
+def web_client(token: str | None, api_url: str) -> AsyncWebClient:
+    # The default handler sends a post again after a dropped connection, which doubles it.
+    return AsyncWebClient(token=token, base_url=api_url, retry_handlers=[], timeout=TIMEOUT)
+
+
+class SlackApi:
+    def __init__(self, client: AsyncWebClient, http: httpx.AsyncClient) -> None:
+        self.client, self._http = client, http
+        self.tasks: set[asyncio.Task[None]] = set()
+
+    async def call(self, method: str, **arguments: Any) -> dict[str, Any]:
+        try:
+            response = await getattr(self.client, method.replace(".", "_"))(**arguments)
+        except SlackApiError as error:
+            raise _explain(error.response) from None
+        except aiohttp.ClientConnectorError as error:
+            raise SlackError(UNREACHABLE, detail=error) from None
+        except (aiohttp.ClientError, SlackClientError, OSError, TimeoutError) as error:
+            raise SlackError(NO_ANSWER, detail=type(error).__name__) from None
+        return dict(response.data)
+
+    def reply_privately(self, response_url: str, post: Post) -> None:
+        # Without replace_original, Slack would overwrite the card that was clicked.
+        body = {"response_type": "ephemeral", "replace_original": False, **vars(post)}
+        self._in_background(self._http.post(response_url, json=body))
+
+    def open_form(self, trigger_id: str, view: Block) -> None:
+        self._in_background(self.call("views.open", trigger_id=trigger_id, view=view))
+
+    def _in_background(self, call: Coroutine[Any, Any, object]) -> None:
+        """An acknowledgement must not wait for the network."""
+
+        async def run() -> None:
+            try:
+                await call
+            except (SlackError, httpx.HTTPError) as error:
+                log.warning(
+                    "a private reply or a form did not reach Slack: %s", type(error).__name__
+                )
+
+        task = asyncio.create_task(run())
+        self.tasks.add(task)
+        task.add_done_callback(self.tasks.discard)
+
+
+def _explain(response: Any) -> SlackError:
+    data = getattr(response, "data", None)
+    data = data if isinstance(data, dict) else {}
+    code = data.get("error") or NO_ANSWER
+    if getattr(response, "status_code", None) == 429 or code in ("ratelimited", "rate_limited"):
+        headers = {name.lower(): str(value) for name, value in response.headers.items()}
+        wait = headers.get("retry-after", "")
+        return SlackError("ratelimited", float(wait) if wait.isdecimal() else 30.0)
+    return SlackError(code, detail=data.get("response_metadata", {}).get("messages", ""))

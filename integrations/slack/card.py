@@ -1,0 +1,203 @@
+"""The card: which node, what is wrong, whose work is on it, and what can be done now."""
+
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Sequence
+from typing import TypeVar
+
+from bot.lifecycle import State
+from bot.model import CheckRun, Drain, Fault, Origin, Severity, Verdict
+from bot.prose import count, duration, literal, when, who
+from bot.views import CardView
+from integrations.slack import card_work
+from integrations.slack.blocks import Post, context, fit, mention, names, say, section, sections
+from integrations.slack.controls import controls
+from integrations.slack.settings import SlackSettings
+
+Key = TypeVar("Key", bound=Hashable)
+
+HEADINGS = {
+    State.PROPOSED: ("🟠", "Drain {}?"),
+    State.QUEUED: ("⏳", "{}: approved, queued"),
+    State.CORDONED: ("🚧", "{}: cordoned"),
+    State.DRAINING: ("⏬", "{}: draining"),
+    State.OUT_OF_SERVICE: ("🔧", "{}: drained, out of service"),
+    State.VALIDATING: ("🧪", "{}: validating"),
+    State.ADOPTED: ("👀", "{}: taken out by someone else (adopted)"),
+    State.RETURNED: ("✅", "{}: returned to service"),
+    State.DENIED: ("🚫", "{}: drain denied"),
+    State.EXPIRED: ("⌛", "{}: proposal expired"),
+    State.WITHDRAWN: ("⚪", "{}: proposal withdrawn"),
+    State.CANCELLED: ("⚪", "{}: drain cancelled"),
+    State.LIFTED: ("⚪", "{}: lifted by someone else"),
+    State.GONE: ("⚪", "{}: gone from the cluster"),
+    State.RETIRED: ("🪦", "{}: retired"),
+}
+_VERDICTS = {None: "▫️", Verdict.PASS: "✅", Verdict.FAIL: "❌", Verdict.COULD_NOT_RUN: "⚠️"}
+
+
+def draw_card(view: CardView, slack: SlackSettings) -> Post:
+    heading = _heading(view)
+    call = f"  {mention(slack.mention)}" if slack.mention and _calls(view) else ""
+    blocks = [
+        section(heading + call),
+        context(*_facts(view)),
+        *sections([_what_is_wrong(view), _progress(view), *card_work.describe(view)]),
+        *sections([_crowding(view, slack.command)]),
+    ]
+    if view.open:
+        blocks.append(context(*_footer(view)))
+        blocks += controls(view.open, view.shown, view.recommended)
+    return Post(f"{heading}{call} {say(view.drains[0].reason, 200)}", blocks)
+
+
+def group(drains: Sequence[Drain], key: Callable[[Drain], Key]) -> dict[Key, list[str]]:
+    groups = defaultdict(list)
+    for drain in drains:
+        groups[key(drain)].append(drain.node)
+    return groups
+
+
+def _heading(view: CardView) -> str:
+    drains = view.open or view.drains
+    state = min((drain.state for drain in drains), key=list(State).index)
+    nodes = [drain.node for drain in drains if drain.state is state]
+    icon, template = HEADINGS[state]
+    if len(view.drains) == 1:
+        subject = say(literal(nodes[0]), 200)
+    elif len(nodes) == len(view.drains):
+        subject = count(len(nodes), "node")
+    else:
+        subject = f"{len(nodes):,} of {len(view.drains):,} nodes"
+    if any(drain.blocked for drain in drains):
+        icon, template = "⛔", f"{template}, blocked"
+    elif state is State.PROPOSED and any(d.severity is Severity.CRITICAL for d in drains):
+        icon = "🔴"
+    rehearsal = "[dry run] " if any(drain.dry_run for drain in drains) else ""
+    return f"{icon} *{rehearsal}{template.format(subject)}*"
+
+
+def _calls(view: CardView) -> bool:
+    relapse = view.request.origin is Origin.RELAPSE
+    return any(
+        (relapse or drain.severity is Severity.CRITICAL) and not drain.decision
+        for drain in view.open
+    )
+
+
+def _facts(view: CardView) -> list[str]:
+    racks = sorted({drain.rack for drain in view.drains} - {""})
+    kinds = {(drain.gpus, drain.gpu_model) for drain in view.drains}
+    gpus, model = kinds.pop() if len(kinds) == 1 else (0, "")
+    facts = [
+        view.request.cluster,
+        f"rack {racks[0]}" if len(racks) == 1 else count(len(racks), "rack") if racks else "",
+        f"{gpus}×{model or 'GPU'}" if gpus else "",
+        names([drain.node for drain in view.drains]) if len(view.drains) > 1 else "",
+    ]
+    if view.request.origin is Origin.PERSON:
+        facts.append(f"proposed by {who(view.request.opened_by)}")
+    return [say(fact, 400) for fact in facts]
+
+
+def _what_is_wrong(view: CardView) -> str:
+    causes: dict[str, list[str]] = defaultdict(list)
+    drains = sorted(view.open or view.drains, key=lambda drain: -drain.severity.rank)
+    for drain in drains:
+        if all(drain.reason != fault.summary for fault in drain.faults):
+            by = f" ({drain.taken_by})" if drain.taken_by else ""
+            causes[drain.reason + by].append(drain.node)
+        for fault in drain.faults:
+            causes[_fault(fault, alone=len(view.drains) == 1)].append(drain.node)
+    lines = [
+        say(text if len(nodes) == len(drains) else f"{names(nodes, 80)}: {text}", 400)
+        for text, nodes in causes.items()
+    ]
+    if view.request.origin is Origin.RELAPSE:
+        lines.insert(0, "Someone put this node back in service with its fault still open:")
+    return fit(lines, 1000, "more reasons")
+
+
+def _fault(fault: Fault, *, alone: bool) -> str:
+    notes = [fault.severity.value]
+    if fault.name not in fault.summary:
+        notes.append(literal(fault.name))
+    if fault.count > 1 and alone:
+        notes.append(count(fault.count, "alert"))
+    if not fault.firing:
+        notes.append("no longer firing")
+    return f"{fault.summary}  ({', '.join(notes)})"
+
+
+def _progress(view: CardView) -> str:
+    """Where each node stands. What blocks comes first, since it is what a person must read."""
+    many = len(view.drains) > 1
+    blocked: dict[str, list[str]] = defaultdict(list)
+    for drain in view.open:
+        for cause in drain.blocked:
+            blocked[cause].append(drain.node)
+    lines = [
+        f"⛔ {say(f'{names(nodes, 80)}: {cause}' if many else cause, 500)}"
+        for cause, nodes in blocked.items()
+    ]
+    states = {drain.state for drain in view.drains}
+    for (state, text), nodes in group(
+        view.drains, lambda d: (d.state, _standing(d, view.now))
+    ).items():
+        if len(states) > 1 or (text and len(nodes) < len(view.drains)):
+            lines.append(say(f"{names(nodes, 80)}: {state.words}. {text}", 500))
+        elif text:
+            lines.append(say(text, 700))
+    if not many and view.drains[0].checks:
+        lines.append("   ".join(_check(run) for run in view.drains[0].checks[:12]))
+    return fit(lines, 1500, "more; see status")
+
+
+def _standing(drain: Drain, now: float) -> str:
+    parts = []
+    if drain.decision:
+        parts.append(
+            f"{drain.decision.event.replace('_', ' ').capitalize()} by {who(drain.decision.by)}."
+        )
+    elif drain.approval:
+        parts.append(f"Approved by {who(drain.approval.by)}.")
+    if drain.state is State.DRAINING and not drain.ending:
+        parts.append(
+            f"Deadline {when(drain.deadline_at)}." if drain.deadline_at else "No deadline."
+        )
+        if drain.postponed_to and drain.postponed_to > now:
+            parts.append(f"Nothing is stopped before {when(drain.postponed_to)}.")
+    if drain.state is State.ADOPTED and drain.out_since and now - drain.out_since > 3600:
+        parts.append(f"Out for {duration(now - drain.out_since)}.")
+    if drain.ending:
+        parts.append("Going back into service.")
+    return " ".join([*parts, drain.waiting]).strip()
+
+
+def _check(run: CheckRun) -> str:
+    icon = "⏳" if run.started_at and not run.verdict else _VERDICTS[run.verdict]
+    return f"{icon} {say(run.name)}"
+
+
+def _crowding(view: CardView, command: str) -> str:
+    standing = view.standing
+    adopted = any(drain.state is State.ADOPTED for drain in view.open)
+    if not adopted or not 0 < standing.slots <= standing.used:
+        return ""
+    return (
+        f"⚠️ *The nodes that are out already fill the limit* ({standing.used:,} out, `max_out` is "
+        f"{standing.slots:,}), so new drains will queue. `{command} retire NODES REASON` stops "
+        f"counting those that are gone for good; `{command} return NODES` brings repaired ones "
+        "back; or raise `max_out`."
+    )
+
+
+def _footer(view: CardView) -> list[str]:
+    standing = view.standing
+    return [
+        f"{standing.used:,} of {standing.slots:,} slots in use"
+        if standing.slots
+        else "slots unknown",
+        f"out {count(view.times_out, 'time')} before in 30 days" if view.times_out else "",
+        "the bot is paused" if view.pause else "",
+        "dry run: the cluster is not touched" if view.open[0].dry_run else "",
+    ]

@@ -1,0 +1,93 @@
+"""A card's buttons and menu. Each carries what the card showed, and what it promised to do."""
+
+from collections.abc import Sequence
+
+from pydantic import BaseModel
+
+from bot.desk.rules import Action, objection
+from bot.lifecycle import State
+from bot.model import Drain, Plan, Severity, Shown, Way
+from bot.prose import duration
+from bot.units import HOUR, MINUTE
+from integrations.slack.blocks import Block, label, option
+
+LABELS = {
+    Action.APPROVE: "Approve",
+    Action.CORDON: "Cordon only",
+    Action.DENY: "Deny",
+    Action.TAKE_OVER: "Take over",
+    Action.RETURN: "Return",
+    Action.CANCEL: "Cancel",
+    Action.FALSE_ALARM: "False alarm…",
+    Action.OVERRIDE: "Override…",
+    Action.FORCE: "Force…",
+}
+_STYLES = {Action.APPROVE: "primary", Action.RETURN: "primary", Action.FORCE: "danger"}
+_DEADLINES = (15 * MINUTE, HOUR, 4 * HOUR, 12 * HOUR, 24 * HOUR)
+
+
+class Ticket(BaseModel):
+    shown: Shown
+    plan: Plan | None = None
+
+
+def controls(drains: Sequence[Drain], shown: Shown, recommended: Plan) -> list[Block]:
+    elements = [
+        _button(action, targets, Ticket(shown=shown, plan=recommended))
+        for action in LABELS
+        if (targets := [drain for drain in drains if _offers(action, drain)])
+    ]
+    if any(not objection(Action.REPLAN, drain) for drain in drains):
+        elements.append(_menu(shown, recommended))
+    block_id = f"controls-{shown.revision}"
+    return [{"type": "actions", "block_id": block_id, "elements": elements}] if elements else []
+
+
+def _offers(action: Action, drain: Drain) -> bool:
+    """Leaves out what another button on the card already does."""
+    if action in (Action.CANCEL, Action.FALSE_ALARM) and drain.state is State.PROPOSED:
+        return False
+    if action is Action.FALSE_ALARM and drain.severity is not Severity.CRITICAL:
+        return False
+    return not objection(action, drain)
+
+
+def _button(action: Action, targets: Sequence[Drain], ticket: Ticket) -> Block:
+    many = len(targets) > 1
+    text = f"{LABELS[action]} ({len(targets):,} nodes)" if many else LABELS[action]
+    button = {
+        "type": "button",
+        "action_id": action.value,
+        "text": label(text),
+        "value": ticket.model_dump_json(),
+    }
+    if action in _STYLES:
+        button["style"] = _STYLES[action]
+    # Nodes that others took out share a card by chance, each with a reason of its own.
+    if many and any(drain.state is State.ADOPTED for drain in targets):
+        button["confirm"] = {
+            "title": label(text, 100),
+            "text": label(f"This acts on all {len(targets):,} nodes, whoever took them out.", 300),
+            "confirm": label(LABELS[action]),
+            "deny": label("Back"),
+        }
+    return button
+
+
+def _menu(shown: Shown, recommended: Plan) -> Block:
+    usual = recommended.deadline
+    plans = {"Stop now": Plan(way=Way.STOP, deadline=usual)}
+    plans["Let it finish"] = Plan(way=Way.FINISH, deadline=usual)
+    for deadline in _DEADLINES:
+        if deadline != usual:
+            plans[f"Deadline in {duration(deadline)}"] = Plan(way=Way.FINISH, deadline=deadline)
+    plans["No deadline: when the jobs end"] = Plan(way=Way.FINISH, deadline=None)
+    return {
+        "type": "static_select",
+        "action_id": Action.REPLAN.value,
+        "placeholder": label("Another way…"),
+        "options": [
+            option(text, Ticket(shown=shown, plan=plan).model_dump_json())
+            for text, plan in plans.items()
+        ],
+    }

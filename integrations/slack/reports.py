@@ -1,0 +1,138 @@
+"""Answers to questions: status, history, the digest and help."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+
+from bot.digest import Digest
+from bot.lifecycle import State
+from bot.model import Drain, Entry, Mute, Pause, Place, Standing
+from bot.prose import count, duration, literal, when, who
+from integrations.slack.blocks import Post, context, fit, names, say, section, sections, simple
+from integrations.slack.card import HEADINGS, group
+
+_NEXT = {
+    State.PROPOSED: "waits for an answer",
+    State.CORDONED: "waits for Approve or Return",
+    State.OUT_OF_SERVICE: "waits for repair, then Return",
+}
+
+
+def draw_status(
+    drains: Sequence[Drain],
+    standings: Sequence[Standing],
+    mutes: Sequence[Mute],
+    pause: Pause | None,
+    now: float,
+) -> Post:
+    paused = pause and say(
+        f"⏸️ Paused by {who(pause.actor)} since {when(pause.since)}: {pause.reason}"
+    )
+    out = fit(drain_lines(drains, now), 2800, "more; name some nodes to see theirs")
+    muted = fit([_mute(mute) for mute in mutes], 1200, "more mutes")
+    body = out or "Nothing is out, and nothing is proposed."
+    clusters = fit([_cluster(standing) for standing in standings], 1500, "more clusters")
+    return Post(body, [*sections([paused or "", body, muted]), context(clusters)])
+
+
+def drain_lines(drains: Sequence[Drain], now: float) -> list[str]:
+    """What needs a person first. Nodes with the same story share a line."""
+    ordered = sorted(drains, key=lambda d: (not d.blocked, list(State).index(d.state), d.opened_at))
+    groups = group(ordered, lambda d: (d.cluster, d.state, _story(d, now)))
+    return [
+        f"{HEADINGS[state][0]} {say(names(nodes, 120), 400)} in {say(cluster)}: *{state.words}* "
+        f"{say(story, 500)}"
+        for (cluster, state, story), nodes in groups.items()
+    ]
+
+
+def draw_history(place: Place, entries: Sequence[Entry]) -> Post:
+    if not entries:
+        return simple(f"Nothing is on record for {literal(place.node)}.")
+    lines, machine = [], entries[-1].identity
+    for entry in reversed(entries):
+        if entry.identity and machine and entry.identity != machine:
+            lines.append("_Before that, another machine had this name._")
+        machine = entry.identity or machine
+        event = entry.event.replace("_", " ")
+        lines.append(say(f"{when(entry.at)}  {event}, by {who(entry.actor)}: {entry.reason}", 350))
+    title = f"*History of {say(literal(place.node))}*, newest first"
+    return Post(title, sections([title, fit(lines, 2900, "older; see `drainbot history`")]))
+
+
+def draw_digest(digest: Digest, now: float) -> Post:
+    title = f"📋 *Daily digest*, since {say(when(digest.since))}"
+    if not (digest.taken_out or digest.put_back or digest.still_out or digest.unanswered):
+        text = f"{title}: no node was drained, and none is out."
+        return Post(text, [section(text)])
+    parts = {
+        "Waiting for an answer": (len(digest.unanswered), drain_lines(digest.unanswered, now)),
+        "Drained": (len(digest.taken_out), _by_reason(digest.taken_out)),
+        "Back in service": (len(digest.put_back), _by_reason(digest.put_back)),
+        "Still out": (len(digest.still_out), drain_lines(digest.still_out, now)),
+    }
+    texts = [
+        f"*{heading}: {count(size, 'node')}*\n{fit(lines, 1400)}"
+        for heading, (size, lines) in parts.items()
+        if size
+    ]
+    return Post(title, sections([title, *texts]))
+
+
+def draw_help(command: str, usages: Sequence[tuple[str, str]]) -> Post:
+    lines = [f"`{f'{command} {usage}'.strip()}`  {purpose}" for usage, purpose in usages]
+    nodes = (
+        "NODES is a name, a comma list, `gpu[01-08,12]`, `rack:r7` or `job:8812`, with `CLUSTER/` "
+        "in front where it is ambiguous. 🔑 marks what needs an approver."
+    )
+    text = "\n".join(lines)
+    return Post(text, [section(text), context(nodes)])
+
+
+def _story(drain: Drain, now: float) -> str:
+    since = (drain.state is State.ADOPTED and drain.out_since) or drain.since
+    by = f" ({drain.taken_by})" if drain.taken_by else ""
+    waits = (
+        " ".join(f"Blocked: {cause}" for cause in drain.blocked)
+        or drain.waiting
+        or _waits_for_work(drain)
+        or _NEXT.get(drain.state, "")
+    )
+    return f"for {duration(now - since)}: {drain.reason}{by}" + (f" · {waits}" if waits else "")
+
+
+def _waits_for_work(drain: Drain) -> str:
+    if drain.state is not State.DRAINING or not drain.work:
+        return ""
+    first, more = drain.workloads[0].label, len(drain.work) - 1
+    until = f", deadline {when(drain.deadline_at)}" if drain.deadline_at else ""
+    return f"waits for {first}{f' and {more} more' if more else ''}{until}"
+
+
+def _by_reason(entries: Sequence[Entry]) -> list[str]:
+    groups = defaultdict(set)
+    for entry in entries:
+        groups[entry.cluster, entry.reason].add(entry.node)
+    return [
+        "• " + say(f"{names(nodes, 120)} in {cluster}: {reason}", 500)
+        for (cluster, reason), nodes in sorted(groups.items(), key=lambda item: -len(item[1]))
+    ]
+
+
+def _mute(mute: Mute) -> str:
+    where = literal(mute.node) if mute.node else "every node"
+    return "🔇 " + say(
+        f"{literal(mute.name)} is muted on {where} until {when(mute.until)}, by {who(mute.actor)}"
+    )
+
+
+def _cluster(standing: Standing) -> str:
+    if standing.error:
+        return say(
+            f"{standing.cluster}: cannot be read, so this may be out of date. {standing.error}"
+        )
+    if not standing.slots:
+        return say(f"{standing.cluster}: not read yet")
+    return say(
+        f"{standing.cluster}: {standing.used:,} of {standing.slots:,} slots in use, "
+        f"{count(standing.size, 'node')}"
+    )

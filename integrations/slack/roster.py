@@ -1,0 +1,65 @@
+"""Who is who in the workspace. It answers from memory, since a click cannot wait for Slack."""
+
+import logging
+
+from bot.model import Actor, Declined, Role
+from bot.ports import Clock
+from bot.units import HOUR, MINUTE
+from bot.worker import Worker
+from integrations.slack.api import SlackApi, SlackError
+from integrations.slack.settings import SlackSettings, is_group
+
+log = logging.getLogger(__name__)
+
+REFRESH, RETRY = 5 * MINUTE, 15.0
+# Someone who has left a group must not keep its rights just because Slack cannot be asked.
+TOO_OLD = HOUR
+
+
+class Roster(Worker):
+    def __init__(self, api: SlackApi, settings: SlackSettings, clock: Clock) -> None:
+        super().__init__(clock)
+        self._api, self._settings = api, settings
+        self._groups: dict[str, tuple[float, set[str]]] = {}
+        self._team = self._enterprise = ""
+
+    async def identify(self) -> None:
+        answer = await self._api.call("auth.test")
+        self._team, self._enterprise = answer["team_id"], answer.get("enterprise_id") or ""
+
+    async def step(self) -> float:
+        due = self.clock() + REFRESH
+        try:
+            if not self._team:
+                await self.identify()
+        except SlackError:
+            return self.clock() + RETRY
+        for group in filter(is_group, {*self._settings.approvers, *self._settings.admins}):
+            try:
+                answer = await self._api.call("usergroups.users.list", usergroup=group)
+            except SlackError as error:
+                log.warning("cannot list the members of user group %s: %s", group, error)
+                due = self.clock() + (error.retry_after or RETRY)
+            else:
+                self._groups[group] = (self.clock(), set(answer["users"]))
+        return due
+
+    def actor(self, user: str, team: str | None = None, enterprise: str | None = None) -> Actor:
+        """Raises Declined for a guest from another workspace."""
+        approver = self._is_among(user, self._settings.approvers)
+        if self._is_among(user, self._settings.admins) or (approver and not self._settings.admins):
+            return Actor(user, Role.ADMIN)
+        if approver:
+            return Actor(user, Role.APPROVER)
+        colleague = self._enterprise and enterprise == self._enterprise
+        if team and self._team and team != self._team and not colleague:
+            raise Declined(
+                "This bot only answers members of the workspace that it is installed in."
+            )
+        return Actor(user)
+
+    def _is_among(self, user: str, members: tuple[str, ...]) -> bool:
+        groups = (self._groups[member] for member in members if member in self._groups)
+        return user in members or any(
+            user in users and self.clock() - read_at < TOO_OLD for read_at, users in groups
+        )

@@ -1,0 +1,222 @@
+"""Deliver the outbox to Slack: one letter at a time, each of them once.
+
+Slack has no idempotent post. So a letter is marked as tried before it is sent, and carries its
+number; after an unknown outcome, that number is looked for before the letter is sent again.
+"""
+
+import logging
+from typing import Any
+
+from bot.digest import compile_digest
+from bot.ledger import Books
+from bot.model import Channel, Letter, Request
+from bot.views import card_view
+from bot.worker import NEVER, Worker
+from integrations.slack.api import SlackApi, SlackError
+from integrations.slack.blocks import Post
+from integrations.slack.card import draw_card
+from integrations.slack.pacing import Pace
+from integrations.slack.replies import draw_letter
+from integrations.slack.reports import draw_digest
+from integrations.slack.settings import SlackSettings
+
+log = logging.getLogger(__name__)
+
+LONGEST_BACKOFF = 30.0
+# Slack's clock is not ours.
+CLOCK_SKEW = 300.0
+_BAD_PAYLOAD = {"invalid_blocks", "invalid_blocks_format", "msg_blocks_too_long", "msg_too_long"}
+_CARD_IS_GONE = {"message_not_found", "thread_not_found"}
+_CANNOT_EDIT = {"cant_update_message", "edit_window_closed"}
+_FIXES = {
+    "not_in_channel": "invite the bot to the channel with /invite",
+    "channel_not_found": "check slack.channel, and invite the bot to that channel",
+    "is_archived": "the channel is archived; change slack.channel",
+}
+
+
+class Sender(Worker):
+    def __init__(self, books: Books, api: SlackApi, settings: SlackSettings) -> None:
+        super().__init__(books.clock)
+        self._books, self._store, self._api, self._settings = books, books.store, api, settings
+        self._posts = Pace(books.clock, interval=1.0, burst=30)
+        self._edits = Pace(books.clock, interval=1.2, burst=30)
+        self._failures = 0
+        self.problem = ""
+        books.listeners.append(lambda _: self.wake())
+
+    async def step(self) -> float:
+        now = self.clock()
+        if not (found := self._choose(now)):
+            paces = [pace.ready_at for pace in (self._posts, self._edits) if pace.ready_at > now]
+            return min([*paces, self._store.outbox.next_due(now) or NEVER])
+        letter, request = found
+        pace = self._pace(letter, request)
+        pace.spend()
+        try:
+            await self._deliver(letter, request)
+        except SlackError as error:
+            self._recover(letter, request, error, pace)
+        else:
+            self._failures, self.problem = 0, ""
+        return 0
+
+    def _choose(self, now: float) -> tuple[Letter, Request | None] | None:
+        """What needs a person goes first, but a thread keeps its order and follows its card."""
+        if min(self._posts.ready_at, self._edits.ready_at) > now:
+            return None
+        for letter in self._store.outbox.most_pressing(now):
+            request = self._store.requests[letter.request_id] if letter.request_id else None
+            if request and letter.channel is Channel.THREAD:
+                wanted = Channel.THREAD if request.card_id else Channel.CARD
+                waiting = self._store.outbox.of_request(request.id)
+                letter = next(each for each in waiting if each.channel is wanted)
+            if letter.not_before <= now and self._pace(letter, request).ready_at <= now:
+                return letter, request
+        return None
+
+    def _pace(self, letter: Letter, request: Request | None) -> Pace:
+        is_edit = letter.channel is Channel.CARD and request and request.card_id
+        return self._edits if is_edit else self._posts
+
+    async def _deliver(self, letter: Letter, request: Request | None) -> None:
+        if request and letter.channel is Channel.CARD:
+            await self._deliver_card(letter, request)
+            return
+        if not await self._find(letter, request):
+            await self._post(letter, self._draw(letter, request), request)
+        with self._store.transaction():
+            self._store.outbox.remove(letter)
+
+    async def _deliver_card(self, letter: Letter, request: Request) -> None:
+        channel, card_id, drawn = request.card_channel, request.card_id, request.revision
+        post = draw_card(card_view(self._books, request.id), self._settings)
+        if card_id:
+            await self._edit(request, post)
+        elif found := await self._find(letter, None):
+            # What it shows is not known, so the letter stays, as an edit.
+            channel, card_id, drawn = self._settings.channel, found, -1
+        else:
+            channel, card_id = self._settings.channel, await self._post(letter, post, None)
+        with self._store.transaction():
+            request, letter = self._store.requests[request.id], self._store.outbox[letter.id]
+            self._store.requests.change(request, card_channel=channel, card_id=card_id)
+            if request.revision == drawn:
+                self._store.outbox.remove(letter)
+            else:
+                self._store.outbox.change(letter, tried_at=None)
+
+    def _draw(self, letter: Letter, request: Request | None) -> Post:
+        if letter.channel is Channel.DIGEST:
+            return draw_digest(
+                compile_digest(self._store, letter.created_at, letter.since), self.clock()
+            )
+        many = request is not None and self._store.drains.count_of(request.id) > 1
+        return draw_letter(
+            letter,
+            self._settings,
+            self.clock(),
+            name_nodes=many or letter.urgent,
+            dry_run=self._books.site.dry_run,
+        )
+
+    async def _post(self, letter: Letter, post: Post, thread: Request | None) -> str:
+        with self._store.transaction():
+            self._store.outbox.change(letter, tried_at=letter.tried_at or self.clock())
+        try:
+            answer = await self._send(
+                "chat.postMessage",
+                post,
+                **self._address(thread),
+                reply_broadcast=True if thread and letter.urgent else None,
+                metadata={"event_type": "drainbot_letter", "event_payload": {"id": _tag(letter)}},
+                unfurl_links=False,
+                unfurl_media=False,
+            )
+        except SlackError as error:
+            if not error.may_have_worked:
+                with self._store.transaction():
+                    self._store.outbox.change(letter, tried_at=None)
+            raise
+        return str(answer["ts"])
+
+    async def _edit(self, request: Request, post: Post) -> None:
+        try:
+            await self._send("chat.update", post, channel=request.card_channel, ts=request.card_id)
+        except SlackError as error:
+            if error.code not in _CANNOT_EDIT:
+                raise
+            # The old buttons do no harm: a stale click is refused.
+            await self._send("chat.postMessage", post, **self._address(request))
+
+    async def _send(self, method: str, post: Post, **arguments: Any) -> dict[str, Any]:
+        arguments |= {"text": post.text, "parse": "none"}
+        try:
+            return await self._api.call(method, blocks=post.blocks, **arguments)
+        except SlackError as error:
+            if error.code not in _BAD_PAYLOAD:
+                raise
+            log.error("Slack refused a message's blocks, so it goes as plain text: %s", error)
+            return await self._api.call(method, **arguments)
+
+    def _address(self, thread: Request | None) -> dict[str, str]:
+        if thread:
+            return {"channel": thread.card_channel, "thread_ts": thread.card_id}
+        return {"channel": self._settings.channel}
+
+    async def _find(self, letter: Letter, thread: Request | None) -> str | None:
+        """The message, if an earlier attempt did arrive."""
+        if letter.tried_at is None:
+            return None
+        method = "conversations.replies" if thread else "conversations.history"
+        arguments: dict[str, Any] = {
+            "channel": self._address(thread)["channel"],
+            "oldest": f"{letter.tried_at - CLOCK_SKEW:.6f}",
+            "include_all_metadata": True,
+            "limit": 200,
+        } | ({"ts": thread.card_id} if thread else {})
+        while True:
+            try:
+                page = await self._api.call(method, **arguments)
+            except SlackError as error:
+                if error.code != "missing_scope":
+                    raise
+                log.warning("a message may be posted twice: add the channel's history scope")
+                return None
+            for message in page["messages"]:
+                if message.get("metadata", {}).get("event_payload", {}).get("id") == _tag(letter):
+                    return str(message["ts"])
+            if not (cursor := page.get("response_metadata", {}).get("next_cursor")):
+                return None
+            arguments["cursor"] = cursor
+
+    def _recover(
+        self, letter: Letter, request: Request | None, error: SlackError, pace: Pace
+    ) -> None:
+        if error.retry_after is not None:
+            pace.hold_off(error.retry_after)
+        elif request and request.card_id and error.code in _CARD_IS_GONE:
+            with self._books.open() as ledger:
+                ledger.replace_card(request.id)
+        elif letter.channel is Channel.THREAD and error.code.startswith(
+            ("restricted_", "cannot_reply")
+        ):
+            log.error("a thread is locked, so a reply is dropped; it is in the log: %s", error)
+            with self._store.transaction():
+                self._store.outbox.remove(letter)
+        else:
+            problem = f"{error.code}; {_FIXES.get(error.code, 'messages wait, and drains go on')}"
+            if problem != self.problem:
+                log.error("cannot post to Slack: %s", problem)
+            self._failures, self.problem = min(self._failures + 1, 16), problem
+            backoff = min(2.0 ** (self._failures - 1), LONGEST_BACKOFF)
+            pace.hold_off(backoff)
+            if not error.is_outage:
+                # It may be this letter alone that Slack dislikes, so the others go first.
+                with self._store.transaction():
+                    self._store.outbox.change(letter, not_before=self.clock() + 2 * backoff)
+
+
+def _tag(letter: Letter) -> str:
+    """The time tells it from a letter of another database in the same channel."""
+    return f"{letter.id}-{letter.created_at:.3f}"

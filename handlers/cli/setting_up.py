@@ -1,0 +1,60 @@
+"""First steps."""
+
+from importlib.resources import files
+from pathlib import Path
+
+import click
+
+from handlers.config import ConfigError
+
+STEPS = """\
+Wrote {config} and {manifest}. Next:
+
+1. At https://api.slack.com/apps choose "Create New App", then "From a manifest", and paste
+   {manifest}. Install the app to your workspace.
+2. Put its secrets in the environment:
+     export SLACK_BOT_TOKEN=xoxb-...   # OAuth & Permissions
+     export SLACK_APP_TOKEN=xapp-...   # Basic Information > App-Level Tokens, connections:write
+     export DRAINBOT_WEBHOOK_TOKEN=$(openssl rand -hex 32)
+3. In your on-call channel, type: /invite @drainbot
+4. Edit {config}: the channel, the approvers and the cluster.
+5. Run: drainbot serve --config {config}
+
+It starts as a dry run, which touches no cluster. When you trust it, set dry_run = false."""
+
+
+@click.command()
+@click.option(
+    "--config",
+    "-c",
+    "path",
+    type=Path,
+    default="drainbot.toml",
+    show_default=True,
+    help="Where to write.",
+)
+def init(path: Path) -> None:
+    """Write a commented configuration and the Slack app's manifest."""
+    manifest = path.with_name("manifest.yml")
+    try:
+        with path.open("x", encoding="utf-8") as out:
+            out.write((files(__package__) / "drainbot.example.toml").read_text(encoding="utf-8"))
+        if not manifest.exists():
+            manifest.write_text(_manifest(), encoding="utf-8")
+    except FileExistsError:
+        raise ConfigError(
+            f"{path} exists and is left as it is; name another file with --config"
+        ) from None
+    except OSError as error:
+        raise ConfigError(f"cannot write {error.filename}: {error.strerror}") from None
+    click.echo(STEPS.format(config=path, manifest=manifest))
+
+
+def _manifest() -> str:
+    """A wheel carries it beside this file; a checkout has it at the top."""
+    here = Path(__file__)
+    places = (here.with_name("manifest.yml"), here.parents[2] / "manifest.yml")
+    return next(place for place in places if place.exists()).read_text(encoding="utf-8")
+
+
+COMMANDS = [init]

@@ -1,0 +1,195 @@
+"""The configuration file and the secrets. A mistake gets one message, with the key and the fix."""
+
+import codecs
+import difflib
+import re
+import tomllib
+from datetime import time
+from pathlib import Path
+from typing import Annotated, Any, TypeVar
+from zoneinfo import ZoneInfo
+
+from pydantic import BaseModel, BeforeValidator, Field, SecretStr, ValidationError, field_validator
+from pydantic_core import ErrorDetails
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from bot.config import ClusterSettings, Policy, Settings, Site
+from integrations.schedulers import SCHEDULERS
+from integrations.slack.settings import SlackSettings
+
+Model = TypeVar("Model", bound=BaseModel)
+
+
+class ConfigError(Exception):
+    pass
+
+
+def _time_of_day(value: object) -> object:
+    if not isinstance(value, str):
+        return value if isinstance(value, time) else _time_of_day(str(value))
+    match = re.fullmatch(r"(\d{1,2}):(\d\d)(?::(\d\d))?", value.strip())
+    if not match or int(match[1]) > 23:
+        raise ValueError(f'{value!r} is not a time of day; write it as "09:00" or "17:30"')
+    return time(*(int(part or 0) for part in match.groups()))  # type: ignore[arg-type]
+
+
+def _zone(value: object) -> ZoneInfo:
+    try:
+        return ZoneInfo(str(value))
+    except (KeyError, ValueError, OSError):
+        raise ValueError(f'{value!r} is not a time zone; write it as "Europe/Berlin"') from None
+
+
+class DigestSettings(Settings):
+    at: Annotated[time, BeforeValidator(_time_of_day)] = time(9)
+    timezone: Annotated[ZoneInfo, BeforeValidator(_zone)] = ZoneInfo("UTC")
+
+
+class HttpSettings(Settings):
+    listen: str = "127.0.0.1:8080"
+
+    @field_validator("listen")
+    @classmethod
+    def _has_a_port(cls, text: str) -> str:
+        host, _, port = text.rpartition(":")
+        if not host or not port.isdecimal() or int(port) > 65535:
+            raise ValueError(f'{text!r} is not an address; write it as "127.0.0.1:8080"')
+        return text
+
+    @property
+    def address(self) -> tuple[str, int]:
+        host, _, port = self.listen.rpartition(":")
+        return host.strip("[]"), int(port)
+
+
+class PrometheusSettings(Settings):
+    url: str | None = None
+
+
+class Config(Settings):
+    database: Path = Path("drainbot.db")
+    dry_run: bool = False
+    slack: SlackSettings
+    http: HttpSettings = HttpSettings()
+    policy: Policy = Policy()
+    digest: DigestSettings = DigestSettings()
+    prometheus: PrometheusSettings = PrometheusSettings()
+    clusters: dict[str, ClusterSettings] = Field(default_factory=dict)
+
+    @property
+    def site(self) -> Site:
+        return Site(self.clusters, self.dry_run)
+
+
+class Secrets(BaseSettings):
+    model_config = SettingsConfigDict(env_ignore_empty=True, str_strip_whitespace=True)
+
+    slack_bot_token: SecretStr
+    slack_app_token: SecretStr | None = None
+    slack_signing_secret: SecretStr | None = None
+    drainbot_webhook_token: SecretStr
+
+
+def load_secrets() -> Secrets:
+    try:
+        secrets = Secrets()
+    except ValidationError as error:
+        missing = " and ".join(str(each["loc"][0]).upper() for each in error.errors())
+        raise ConfigError(f"set {missing} in the environment; `drainbot init` says how") from None
+    if not (secrets.slack_app_token or secrets.slack_signing_secret):
+        raise ConfigError(
+            "set SLACK_APP_TOKEN for Socket Mode, or SLACK_SIGNING_SECRET for HTTP mode"
+        )
+    return secrets
+
+
+def load_config(path: Path) -> Config:
+    try:
+        data = path.read_bytes()
+    except OSError as error:
+        raise ConfigError(
+            f"cannot read {path}: {error.strerror}; `drainbot init` writes one"
+        ) from None
+    try:
+        is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        return parse_config(data.decode("utf-16" if is_utf16 else "utf-8-sig"), path.parent)
+    except UnicodeDecodeError as error:
+        raise ConfigError(
+            f"{path}: byte {error.start} is not UTF-8; save the file as UTF-8"
+        ) from None
+    except ConfigError as error:
+        raise ConfigError(f"{path}: {error}") from None
+
+
+def parse_config(text: str, folder: Path) -> Config:
+    raw = _toml(text)
+    clusters = raw.pop("clusters", None)
+    config = _validate(Config, raw, (), folder)
+    if not clusters or not isinstance(clusters, dict):
+        raise ConfigError(f"clusters: add a table such as [clusters.train], with {_SCHEDULER_FIX}")
+    return config.model_copy(
+        update={
+            "database": folder.absolute() / config.database.expanduser(),
+            "clusters": {
+                name: _cluster(name, table, raw.get("policy", {}), folder)
+                for name, table in clusters.items()
+            },
+        }
+    )
+
+
+_SCHEDULER_FIX = " or ".join(f'scheduler = "{name}"' for name in SCHEDULERS)
+
+
+def _toml(text: str) -> dict[str, Any]:
+    try:
+        return tomllib.loads(text)
+    except tomllib.TOMLDecodeError as error:
+        found = re.search(r"line (\d+)", str(error))
+        line = text.split("\n")[int(found[1]) - 1].strip()[:120] if found else ""
+        fix = 'text, durations and percentages go in straight "quotes"'
+        raise ConfigError(
+            f"not valid TOML: {error}{f', in: {line}' if line else ''}; {fix}"
+        ) from None
+
+
+def _cluster(
+    name: str, table: object, site_policy: dict[str, Any], folder: Path
+) -> ClusterSettings:
+    if not re.fullmatch(r"[\w.-]{1,60}", name) or not isinstance(table, dict):
+        raise ConfigError(f"clusters.{name}: write [clusters.NAME], in letters, digits and dashes")
+    if (kind := SCHEDULERS.get(str(table.get("scheduler")))) is None:
+        given = f"{table['scheduler']!r} is not known" if "scheduler" in table else "missing"
+        raise ConfigError(f"clusters.{name}.scheduler: {given}; write {_SCHEDULER_FIX}")
+    own = table.get("policy", {})
+    policy = site_policy | own if isinstance(own, dict) else own
+    return _validate(kind.settings, table | {"policy": policy}, ("clusters", name), folder)
+
+
+def _validate(model: type[Model], raw: object, where: tuple[str, ...], folder: Path) -> Model:
+    try:
+        return model.model_validate(raw, context={"folder": folder.absolute()})
+    except ValidationError as error:
+        # A misspelt key also shows as a missing one, and the misspelling is the better clue.
+        first = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
+        key = ".".join(map(str, (*where, *first["loc"])))
+        raise ConfigError(f"{key}: {_explain(first, model)}") from None
+
+
+def _explain(error: ErrorDetails, model: type[BaseModel]) -> str:
+    if error["type"] == "missing":
+        return "missing; add it (`drainbot init` writes an example)"
+    if error["type"] == "tuple_type":
+        return f"must be a list, as in [{error['input']!r}]"
+    if error["type"] != "extra_forbidden":
+        return error["msg"].removeprefix("Value error, ")
+    key = str(error["loc"][-1])
+    if re.search("token|secret", key):
+        return "unknown key; secrets come from the environment only"
+    schema = model.model_json_schema(mode="serialization")
+    tables = [schema, *schema.get("$defs", {}).values()]
+    known = {name for table in tables for name in table.get("properties", ())}
+    if key in known:
+        return "unknown key in this table; it belongs in another (see docs/configuration.md)"
+    close = difflib.get_close_matches(key, known, n=1)
+    return f"unknown key; did you mean {close[0]}?" if close else "unknown key; remove it"

@@ -1,0 +1,170 @@
+"""The running process: the bot, wired to its doors."""
+
+import asyncio
+import logging
+import signal
+import time
+from collections.abc import AsyncIterator, Mapping
+from contextlib import AsyncExitStack, asynccontextmanager
+
+import httpx
+from aiohttp import web
+from pydantic import SecretStr
+from slack_bolt.adapter.aiohttp import to_aiohttp_response, to_bolt_request
+from slack_bolt.adapter.socket_mode.async_handler import AsyncSocketModeHandler
+from slack_sdk.web.async_client import AsyncWebClient
+
+from bot.core import Bot
+from bot.ports import Clock, Scheduler
+from bot.store import Store, sole_bot
+from bot.worker import Worker
+from handlers import schedule, slack, webhooks
+from handlers.config import Config, ConfigError, Secrets
+from handlers.slack.desk import SlackDesk
+from handlers.slack.slash import Errands
+from integrations.pager import Pager
+from integrations.slack.api import BAD_TOKEN, SlackApi, SlackError, web_client
+from integrations.slack.roster import Roster
+from integrations.slack.sender import Sender
+
+log = logging.getLogger(__name__)
+
+TOKEN_CHECK_TIMEOUT = 3.0
+
+
+class Service:
+    """Every part, connected but not started, so that tests can turn the workers themselves."""
+
+    def __init__(
+        self,
+        config: Config,
+        secrets: Secrets,
+        bot: Bot,
+        client: AsyncWebClient,
+        http: httpx.AsyncClient,
+    ) -> None:
+        self.bot = bot
+        self.api = SlackApi(client, http)
+        self.roster = Roster(self.api, config.slack, bot.clock)
+        self.sender = Sender(bot.books, self.api, config.slack)
+        desk = SlackDesk(bot, self.api, self.roster, config.slack, lambda: errands.wake())
+        errands: Errands = Errands(desk)
+        self.workers: list[Worker] = [
+            *bot.workers,
+            self.roster,
+            errands,
+            self.sender,
+            Pager(bot.books, http),
+        ]
+        self.bolt = slack.build_app(desk, _reveal(secrets.slack_signing_secret))
+        self.web = webhooks.build_app(bot, secrets.drainbot_webhook_token.get_secret_value())
+        if not secrets.slack_app_token:
+            self.web.router.add_post("/slack/events", self._from_slack)
+
+    async def _from_slack(self, request: web.Request) -> web.Response:
+        return await to_aiohttp_response(
+            await self.bolt.async_dispatch(await to_bolt_request(request))
+        )
+
+
+class OtherWriters(Worker):
+    """Notices what the command line writes to the database."""
+
+    INTERVAL = 0.25
+
+    def __init__(self, service: Service) -> None:
+        super().__init__(service.bot.clock)
+        self._service, self._seen = service, service.bot.store.outside_writes()
+
+    async def step(self) -> float:
+        if (seen := self._service.bot.store.outside_writes()) != self._seen:
+            self._seen = seen
+            self._service.sender.wake()
+            self._service.bot.look_at_everything()
+        return self.clock() + self.INTERVAL
+
+
+@asynccontextmanager
+async def running(
+    config: Config, secrets: Secrets, schedulers: Mapping[str, Scheduler], clock: Clock = time.time
+) -> AsyncIterator[Service]:
+    async with AsyncExitStack() as stack:
+        stack.enter_context(sole_bot(config.database))
+        store = Store(config.database)
+        stack.callback(store.close)
+        bot = Bot(config.site, store, schedulers, clock)
+        stack.push_async_callback(bot.close)
+        http = await stack.enter_async_context(httpx.AsyncClient(timeout=10))
+        client = web_client(secrets.slack_bot_token.get_secret_value(), config.slack.api_url)
+        service = Service(config, secrets, bot, client, http)
+        app_token = _reveal(secrets.slack_app_token)
+        await _check_tokens(service, app_token)
+        await _listen(stack, service, config)
+
+        tasks = [
+            asyncio.create_task(each.run()) for each in (*service.workers, OtherWriters(service))
+        ]
+        if app_token:
+            socket = AsyncSocketModeHandler(service.bolt, app_token)
+            stack.push_async_callback(socket.close_async)
+            # In the background, since it retries for as long as Slack is away.
+            tasks.append(asyncio.create_task(socket.connect_async()))  # type: ignore[no-untyped-call]
+        stack.push_async_callback(_cancel, tasks)
+        stack.callback(schedule.start(bot.books, config.digest).shutdown, wait=False)
+        log.info(
+            "listening on %s%s", config.http.listen, ", as a dry run" if config.dry_run else ""
+        )
+        yield service
+
+
+async def until_told_to_stop() -> None:
+    told = asyncio.Event()
+    for number in (signal.SIGTERM, signal.SIGINT):
+        asyncio.get_running_loop().add_signal_handler(number, told.set)
+    await told.wait()
+
+
+def _reveal(secret: SecretStr | None) -> str:
+    return secret.get_secret_value() if secret else ""
+
+
+async def _check_tokens(service: Service, app_token: str) -> None:
+    """A refused token stops the start. An unreachable Slack must not: drains go on without it."""
+    name = "SLACK_BOT_TOKEN"
+    try:
+        async with asyncio.timeout(TOKEN_CHECK_TIMEOUT):
+            await service.roster.identify()
+            if app_token:
+                name = "SLACK_APP_TOKEN"
+                await service.api.call("apps.connections.open", app_token=app_token)
+    except (SlackError, TimeoutError) as error:
+        if isinstance(error, SlackError) and error.code in {*BAD_TOKEN, "missing_scope"}:
+            raise ConfigError(
+                f"Slack rejected {name} ({error.code}); {_TOKEN_FIXES[name]}"
+            ) from None
+        log.warning("Slack cannot be reached; messages will wait for it")
+
+
+_TOKEN_FIXES = {
+    "SLACK_BOT_TOKEN": "copy the xoxb- token from the app's OAuth & Permissions page",
+    "SLACK_APP_TOKEN": "generate an xapp- token with connections:write under Basic Information",
+}
+
+
+async def _listen(stack: AsyncExitStack, service: Service, config: Config) -> None:
+    runner = web.AppRunner(service.web, access_log=None, shutdown_timeout=2)
+    await runner.setup()
+    stack.push_async_callback(runner.cleanup)
+    try:
+        await web.TCPSite(runner, *config.http.address).start()
+    except OSError as error:
+        problem = (
+            f"cannot listen on {config.http.listen} ({error.strerror}); choose another address"
+        )
+        raise ConfigError(f"http.listen: {problem}") from None
+
+
+async def _cancel(tasks: list[asyncio.Task[None]]) -> None:
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)

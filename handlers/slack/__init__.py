@@ -1,0 +1,35 @@
+"""Slack's commands, buttons and forms.
+
+A listener authorises from memory, commits, and only then acknowledges, so that what Slack was
+told is done survives a crash. Anything that needs the network happens in the background.
+"""
+
+from typing import Any
+
+from slack_bolt.async_app import AsyncApp
+from slack_bolt.authorization import AuthorizeResult
+
+from handlers.slack import buttons, forms, slash
+from handlers.slack.desk import SlackDesk
+from integrations.slack.api import web_client
+
+
+def build_app(desk: SlackDesk, signing_secret: str) -> AsyncApp:
+    # Bolt's own authorisation would call Slack ahead of the first acknowledgement.
+    async def authorize(
+        enterprise_id: str | None, team_id: str | None, **_: Any
+    ) -> AuthorizeResult:
+        return AuthorizeResult(
+            enterprise_id=enterprise_id, team_id=team_id, bot_token=desk.api.client.token
+        )
+
+    app = AsyncApp(
+        name="drainbot",
+        client=web_client(None, desk.settings.api_url),
+        authorize=authorize,
+        signing_secret=signing_secret,
+        process_before_response=True,
+    )
+    for surface in (slash, buttons, forms):
+        surface.register(app, desk)
+    return app

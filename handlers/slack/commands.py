@@ -1,0 +1,244 @@
+"""What each word after the slash command does."""
+
+import difflib
+import re
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from bot.core import drains_at
+from bot.desk import closing, deciding, switches
+from bot.desk.rules import Result, require
+from bot.digest import compile_digest
+from bot.fleet import Fleet, Jobs
+from bot.ledger import Ledger
+from bot.model import Declined, Drain, Place, Role
+from bot.prose import count, duration, literal, shorten, some
+from bot.units import parse_duration
+from handlers.slack.typing_aids import split_word
+from integrations.slack import reports
+from integrations.slack.blocks import Post, names, simple
+
+HISTORY_ROWS = 40
+
+
+@dataclass
+class Call:
+    """One command. Its words are taken off the front of `rest` as they are read."""
+
+    ledger: Ledger
+    fleet: Fleet
+    jobs: Jobs
+    slash: str
+    rest: str
+    usage: str = "NODES REASON"
+
+    def misuse(self, problem: str) -> Declined:
+        return Declined(f"{problem} Usage: {literal(f'{self.slash} {self.usage}')}")
+
+    def word(self, what: str) -> str:
+        word, self.rest = split_word(self.rest)
+        if not word:
+            raise self.misuse(f"Name the {what}.")
+        return word
+
+    def places(self) -> list[Place]:
+        return self.fleet.select(self.word("nodes"), self.jobs)
+
+    def drains(self) -> list[Drain]:
+        return drains_at(self.ledger.store, self.places())
+
+    def text(self, what: str = "reason") -> str:
+        if not self.rest:
+            raise self.misuse(f"A {what} is required: it goes in the log.")
+        return self.rest
+
+    def end(self) -> None:
+        if self.rest:
+            extra = literal(shorten(self.rest, 60))
+            raise self.misuse(
+                f"I did not expect {extra}, so nothing was done. Join nodes with commas."
+            )
+
+
+@dataclass(frozen=True)
+class Command:
+    usage: str
+    purpose: str
+    role: Role
+    run: Callable[[Call], Post]
+
+
+COMMANDS: dict[str, Command] = {}
+
+
+def command(
+    usage: str, purpose: str, role: Role = Role.APPROVER
+) -> Callable[[Callable[[Call], Post]], None]:
+    def register(run: Callable[[Call], Post]) -> None:
+        COMMANDS[usage.split()[0]] = Command(usage, purpose, role, run)
+
+    return register
+
+
+def run(call: Call) -> Post:
+    word, rest = split_word(call.rest)
+    if found := COMMANDS.get(word.lower()):
+        require(call.ledger.actor, found.role)
+        call.rest, call.usage = rest, found.usage
+        return found.run(call)
+    try:
+        places = call.places()
+    except Declined:
+        if close := difflib.get_close_matches(word.lower()[:40], COMMANDS, n=1, cutoff=0.7):
+            meant = literal(f"{call.slash} {close[0]}")
+            raise Declined(
+                f"{literal(word)} is no node or command. Did you mean {meant}?"
+            ) from None
+        raise
+    result = deciding.propose(call.ledger, call.fleet, places, call.text())
+    return _report("Proposed a drain of {}. The card is in the channel.", result)
+
+
+def _report(template: str, result: Result) -> Post:
+    done = [template.format(names([drain.node for drain in result.done]))] if result.done else []
+    return simple(*done, *result.passed_over)
+
+
+@command("status [NODES]", "What is out, why, and what it waits for", Role.MEMBER)
+def _status(call: Call) -> Post:
+    store, drains = call.ledger.store, call.ledger.store.drains.open()
+    mutes = store.mutes.active(call.ledger.now)
+    if call.rest:
+        places = set(call.places())
+        call.end()
+        drains = [drain for drain in drains if drain.place in places]
+        mutes = [m for m in mutes if not m.node or Place(m.cluster, m.node) in places]
+        if not drains and not mutes:
+            return simple(f"No open drain on {names([place.node for place in places])}.")
+    standings = [store.standings.of(cluster) for cluster in call.ledger.site.clusters]
+    return reports.draw_status(drains, standings, mutes, store.pauses.current(), call.ledger.now)
+
+
+@command("history NODE", "What has happened to a node", Role.MEMBER)
+def _history(call: Call) -> Post:
+    log, name = call.ledger.store.log, call.word("node")
+    try:
+        places = call.fleet.select(name, call.jobs)
+    except Declined:
+        # A node that has been deleted still has its history.
+        if not (places := log.places_named(name)):
+            raise
+    call.end()
+    if len(places) > 1:
+        raise call.misuse(f"Name one node, not {some(['/'.join(place) for place in places])}.")
+    return reports.draw_history(places[0], log.latest_at(places[0], HISTORY_ROWS))
+
+
+@command("digest", "The past day", Role.MEMBER)
+def _digest(call: Call) -> Post:
+    return reports.draw_digest(compile_digest(call.ledger.store, call.ledger.now), call.ledger.now)
+
+
+@command("cordon NODES REASON", "Close to new work, and leave running work alone")
+def _cordon(call: Call) -> Post:
+    places = call.places()
+    result = deciding.propose_and_cordon(call.ledger, call.fleet, places, call.text())
+    if all(drain.approval for drain in drains_at(call.ledger.store, places)):
+        return _report("Cordoning {}.", result)
+    return _report("Proposed a drain of {}. Another approver must answer the card.", result)
+
+
+@command("cancel NODES", "Call a drain off, and put the node back unchecked")
+def _cancel(call: Call) -> Post:
+    drains = call.drains()
+    call.end()
+    return _report("Cancelled for {}.", closing.cancel(call.ledger, drains))
+
+
+@command("return NODES [force REASON]", "Run the checks and put back; an admin can force it")
+def _return(call: Call) -> Post:
+    drains = call.drains()
+    word, rest = split_word(call.rest)
+    if word.lower().lstrip("-") == "force":
+        call.rest = rest
+        return _report(
+            "Returning {} without checks.", closing.force_return(call.ledger, drains, call.text())
+        )
+    call.end()
+    return _report(
+        "Returning {}. Progress is in the thread.", closing.return_to_service(call.ledger, drains)
+    )
+
+
+@command("takeover NODES", "Make someone else's drain ours")
+def _take_over(call: Call) -> Post:
+    drains = call.drains()
+    call.end()
+    return _report("Taking over {}.", deciding.take_over(call.ledger, drains))
+
+
+@command("retire NODES REASON", "Close the drain and leave the node out for good")
+def _retire(call: Call) -> Post:
+    return _report("Retired {}.", closing.retire(call.ledger, call.drains(), call.text()))
+
+
+@command("note NODES TEXT", "Add a note or a ticket number")
+def _note(call: Call) -> Post:
+    places = call.places()
+    deciding.note_on(call.ledger, places, call.text("text"))
+    return simple(f"Noted on {names([place.node for place in places])}.")
+
+
+@command("mute ALERT [NODES] DURATION", "Propose nothing for an alert, by its name or kind")
+def _mute(call: Call) -> Post:
+    name = call.word("alert")
+    match = re.fullmatch(
+        r"(?:(.*?)\s+)??(?:for\s+)?(\d[\d.]*\s*[a-z][a-z\d.]*)`?", call.rest, re.IGNORECASE
+    )
+    if not match:
+        raise call.misuse("End with a duration, such as 2h.")
+    try:
+        seconds = parse_duration(match[2])
+    except ValueError as error:
+        raise call.misuse(f"{error}.") from None
+    call.rest = match[1] or ""
+    places = call.places() if call.rest else [switches.EVERYWHERE]
+    call.end()
+    switches.mute(call.ledger, name, places, seconds)
+    where = names([place.node for place in places]) if match[1] else "every node"
+    return simple(f"Muted {literal(name)} on {where} for {duration(seconds)}.")
+
+
+@command("unmute ALERT [NODES]", "Lift a mute; `all` lifts every one")
+def _unmute(call: Call) -> Post:
+    name = call.word("alert")
+    places = call.places() if call.rest else [switches.EVERYWHERE]
+    lifted = switches.unmute(call.ledger, None if name.lower() == "all" else name, places)
+    return simple(f"Lifted {count(lifted, 'mute')}.")
+
+
+@command("pause REASON", "Stop all changes to clusters")
+def _pause(call: Call) -> Post:
+    switches.pause(call.ledger, call.text())
+    return simple("Paused. No cluster is changed until you resume.")
+
+
+@command("resume", "Start them again")
+def _resume(call: Call) -> Post:
+    if call.rest:
+        # To a batch admin, "resume gpu01" means that node.
+        raise call.misuse(
+            f"That ends a pause of the whole bot. To put nodes back, use {literal('return')}."
+        )
+    switches.resume(call.ledger)
+    return simple("Resumed.")
+
+
+@command("help", "This list", Role.MEMBER)
+def _help(call: Call) -> Post:
+    usages = [("NODES REASON", "Propose a drain"), ("", "The same, as a form")]
+    usages += [
+        (each.usage, each.purpose + (" 🔑" if each.role > Role.MEMBER else ""))
+        for each in COMMANDS.values()
+    ]
+    return reports.draw_help(call.slash, usages)

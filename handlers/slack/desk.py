@@ -1,0 +1,51 @@
+"""What every listener needs."""
+
+import logging
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from bot.core import Bot
+from bot.model import Actor, Declined
+from bot.store import StoreError
+from integrations.slack.api import SlackApi
+from integrations.slack.roster import Roster
+from integrations.slack.settings import SlackSettings
+
+log = logging.getLogger(__name__)
+
+Body = dict[str, Any]
+Answer = TypeVar("Answer")
+
+
+@dataclass(frozen=True)
+class SlackDesk:
+    bot: Bot
+    api: SlackApi
+    roster: Roster
+    settings: SlackSettings
+    wake_errands: Callable[[], None]
+
+    def actor(self, body: Body) -> Actor:
+        if "user_id" in body:
+            return self.roster.actor(
+                body["user_id"], body.get("team_id"), body.get("enterprise_id")
+            )
+        user, enterprise = body["user"], body.get("enterprise") or {}
+        return self.roster.actor(user["id"], user.get("team_id"), enterprise.get("id"))
+
+
+def attempt(work: Callable[[], Answer], refuse: Callable[[str], Answer]) -> Answer:
+    """Whatever goes wrong, the person is told, rather than left with Slack's own time-out."""
+    try:
+        return work()
+    except Declined as declined:
+        return refuse(str(declined))
+    except StoreError as error:
+        log.error("%s", error)
+        return refuse(
+            "My database takes no writes, so nothing was done. Check its disk, and try again."
+        )
+    except Exception:
+        log.exception("a Slack request failed")
+        return refuse("Something went wrong, and nothing was done. The bot's log has the details.")

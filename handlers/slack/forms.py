@@ -1,0 +1,89 @@
+"""Forms that are sent, and the node search inside one."""
+
+from collections.abc import Callable
+from contextlib import suppress
+
+from slack_bolt.async_app import AsyncAck, AsyncApp
+
+from bot.desk import closing, deciding
+from bot.desk.rules import Action
+from bot.fleet import NotRead
+from bot.lifecycle import State
+from bot.model import Declined, Shown
+from bot.prose import count, plain, some
+from handlers.slack.desk import Body, SlackDesk, attempt
+from integrations.slack.blocks import Block, option
+from integrations.slack.forms import ASKING, NODES, PROPOSE, REASON
+
+MAX_OPTIONS, MAX_VALUE = 50, 150
+_WITH_A_REASON = {
+    Action.FALSE_ALARM: closing.false_alarm,
+    Action.OVERRIDE: deciding.override,
+    Action.FORCE: deciding.force,
+}
+
+
+def register(app: AsyncApp, desk: SlackDesk) -> None:
+    def on_submit(callback_id: str, handle: Callable[[SlackDesk, Body], str]) -> None:
+        @app.view(callback_id)
+        async def submitted(ack: AsyncAck, body: Body) -> None:
+            if problem := attempt(lambda: handle(desk, body), plain):
+                await ack(response_action="errors", errors={REASON: problem})
+            else:
+                await ack()
+
+    on_submit(PROPOSE, _propose)
+    for action in ASKING:
+        on_submit(action.value, _give_reason)
+
+    @app.options(NODES)
+    async def search(ack: AsyncAck, body: Body) -> None:
+        await ack(options=attempt(lambda: _search(desk, body), lambda _: []))
+
+
+def _field(body: Body, name: str) -> Body:
+    return dict(body["view"]["state"]["values"].get(name, {}).get(name, {}))
+
+
+def _propose(desk: SlackDesk, body: Body) -> str:
+    chosen = _field(body, NODES).get("selected_options") or []
+    try:
+        places = {place for each in chosen for place in desk.bot.fleet.select(each["value"])}
+    except NotRead:
+        raise Declined(
+            "The clusters have not been read yet. Send this again in a moment."
+        ) from None
+    if not places:
+        raise Declined("Choose at least one node.")
+    with desk.bot.books.open(desk.actor(body)) as ledger:
+        result = deciding.propose(
+            ledger, desk.bot.fleet, list(places), _field(body, REASON).get("value") or ""
+        )
+    return "" if result.done else plain(some(result.passed_over, 2, " "))
+
+
+def _give_reason(desk: SlackDesk, body: Body) -> str:
+    action, reason = Action(body["view"]["callback_id"]), _field(body, REASON).get("value") or ""
+    shown = Shown.model_validate_json(body["view"]["private_metadata"])
+    with desk.bot.books.open(desk.actor(body)) as ledger:
+        drains = ledger.store.drains.of_request(shown.request)
+        if action is not Action.DENY:
+            _WITH_A_REASON[action](ledger, drains, reason, shown)
+        elif reason.strip():
+            deciding.note(
+                ledger, [drain for drain in drains if drain.state is State.DENIED], reason
+            )
+    return ""
+
+
+def _search(desk: SlackDesk, body: Body) -> list[Block]:
+    desk.actor(body)
+    fleet, text = desk.bot.fleet, body["value"].strip()
+    options = [
+        option(f"{place.node} ({place.cluster})", "/".join(place))
+        for place in fleet.search(text, MAX_OPTIONS)
+    ]
+    with suppress(Declined, NotRead):
+        if len(places := fleet.select(text)) > 1:
+            options.insert(0, option(f"{count(len(places), 'node')}: {text}", text))
+    return [each for each in options if len(each["value"]) <= MAX_VALUE]

@@ -1,0 +1,44 @@
+"""Undo what Slack, phones and pasting do to a command."""
+
+import html
+import re
+
+from bot.prose import clean
+
+_LINK = re.compile(r"<(?:https?://|mailto:|tel:)([^|>\s]*)(?:\|([^>]*))?>")
+_QUOTES = str.maketrans("“”„‘’«»", '"""\'\'""')
+_DASHES = str.maketrans(dict.fromkeys("‐‑‒–—−", "-") | dict.fromkeys("\u200b\u200c\u200d\ufeff"))
+_WRAPPERS = "`*\"'"
+MAX_COMMAND = 40_000
+
+
+def tidy(text: str) -> str:
+    text = _LINK.sub(lambda link: link[2] or _bare(link[0]), text)
+    text = re.sub("&(?:amp|lt|gt);", lambda entity: html.unescape(entity[0]), text)
+    return unwrap(clean(text, MAX_COMMAND))
+
+
+def unwrap(text: str) -> str:
+    """Without quotes or backticks that enclose the whole of it."""
+    match = re.fullmatch(r"(`+|\*|[\"'])((?:(?!\1).)*)\1", text.translate(_QUOTES))
+    return text[match.start(2) : match.end(2)].strip() if match else text
+
+
+def split_word(text: str) -> tuple[str, str]:
+    """The first word, which may be quoted, or a list with spaces in it; and the rest."""
+    straight = text.translate(_QUOTES)
+    match = re.match(r'"[^"]+"(?!,)|(?:\[[^\]]*\]|,\s*|[^\s,])+', straight)
+    if not match:
+        return "", ""
+    word = match[0].translate(_DASHES)
+    if not word.startswith('"'):
+        word = word.replace(" ", "")
+    word = re.sub(f"[{_WRAPPERS}]+(?=,)|(?<=,)[{_WRAPPERS}]+", "", word).rstrip(":")
+    return word.strip(_WRAPPERS) or word, unwrap(text[match.end() :].strip())
+
+
+def _bare(link: str) -> str:
+    """A dotted host name comes back as a link to itself; a real URL is kept."""
+    url = link[1:-1]
+    host = url.partition("//")[2]
+    return host if url.startswith("http://") and "/" not in host else url

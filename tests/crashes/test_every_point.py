@@ -1,0 +1,64 @@
+"""Each story, with a crash at each point in turn, ends as it does without one."""
+
+from collections import Counter
+
+import pytest
+
+from tests.crashes.mortal import Mortal
+from tests.world import alert
+
+
+async def drain_and_return(world):
+    job = world.cluster.submit(["gpu01", "gpu02"])
+    world.cluster.stop_seconds = world.cluster.check_seconds = 1
+    await world.alerts([alert("gpu01")])
+    await world.wait("5s")
+    await world.click("Approve")
+    await world.wait("59s")
+    assert job.stops == 0
+    await world.wait("1m")
+    assert (job.stops, world.state()) == (1, "out_of_service")
+    await world.click("Return")
+    await world.wait("1m")
+    assert world.cluster.is_open("gpu01")
+
+
+STORIES = {
+    drain_and_return: {
+        "drain_deadline": "1m",
+        "cluster": {"checks": [{"name": "nhc", "command": "nhc"}]},
+    },
+}
+
+
+def ending(world):
+    said = Counter(
+        line.split(" in ")[0]
+        for message in world.slack.messages
+        if message not in world.cards()
+        for line in message.content.splitlines()
+    )
+    return {
+        "log": [(entry.node, entry.event, entry.actor) for entry in world.store.log.entries()],
+        "writes": world.cluster.writes,
+        "cards": [(card.content.splitlines()[0], card.buttons) for card in world.cards()],
+        "posts": len(world.slack.posts()),
+        "said": said,
+        "left over": world.store.holds.all() + world.store.outbox.all(),
+    }
+
+
+@pytest.mark.parametrize("story", STORIES)
+async def test_crash_before_or_after_any_commit_or_call_changes_nothing(make_world, story):
+    async def run(dies_at):
+        world = await make_world(Mortal, dies_at=dies_at, **STORIES[story]).start()
+        await story(world)
+        await world.restart(after="2d")
+        result = ending(world)
+        await world.stop()
+        return world.points, result
+
+    points, clean = await run(None)
+    assert {"before a commit", "after isolate", "after chat.postMessage"} <= set(points)
+    for index, name in enumerate(points):
+        assert (await run(index))[1] == clean, f"crashed at point {index}, {name}"

@@ -1,0 +1,172 @@
+"""Which alerts become cards, and what becomes of a card that no one answers."""
+
+import pytest
+
+from bot.model import Node
+from tests.world import APPROVER, alert
+
+
+async def test_hundred_alerts_from_one_node_make_one_drain_and_no_flood(world):
+    for n in range(100):
+        await world.alert(gpu=str(n % 8), link=str(n))
+    await world.wait("5s")
+    assert world.slack.messages == [world.card()]
+    assert "100 alerts" in world.card().content
+
+
+async def test_second_alert_joins_the_drain_and_a_worse_one_calls_on_call(world):
+    await world.alert()
+    await world.alert(severity="critical", name="GpuDoubleBit")
+    assert len(world.cards()) == 1
+    [call] = world.calls()
+    assert "GpuDoubleBit" in call.content and call.broadcast
+
+
+async def test_info_is_evidence_only(world):
+    await world.alert(severity="info")
+    assert world.slack.messages == []
+    assert [signal.node for signal in world.store.signals.all()] == ["gpu01"]
+
+
+async def test_transient_signal_that_clears_withdraws_its_proposal(world):
+    for gpu in "01":
+        await world.alert(kind="thermal", gpu=gpu)
+    card = world.stale()
+    await world.alert(kind="thermal", gpu="0", status="resolved")
+    assert world.state() == "proposed"
+    await world.alert(kind="thermal", gpu="1", status="resolved")
+    assert "withdrawn" in await world.click("Approve", card)
+    assert world.cluster.writes == []
+
+
+async def test_lasting_fault_stays_proposed_when_its_alert_resolves(world):
+    await world.alert(kind="ecc-double-bit")
+    await world.alert(kind="ecc-double-bit", status="resolved")
+    assert world.state() == "proposed"
+
+
+async def test_resolved_alert_returns_no_node(world):
+    await world.alert(kind="thermal")
+    await world.click("Approve")
+    await world.alert(kind="thermal", status="resolved")
+    await world.wait("1h")
+    assert world.state() == "out_of_service"
+
+
+async def test_clearing_signal_does_not_withdraw_a_persons_proposal(world):
+    await world.command("gpu01 loud fan")
+    await world.alert(kind="thermal")
+    await world.alert(kind="thermal", status="resolved")
+    assert world.state() == "proposed"
+
+
+@pytest.mark.parametrize(("kind", "state"), [("thermal", None), ("nvlink", "proposed")])
+async def test_resolve_that_overtakes_its_firing_report_comes_out_the_same(world, kind, state):
+    await world.alert(kind=kind, status="resolved")
+    await world.alert(kind=kind)
+    assert world.state() == state
+
+
+async def test_old_alert_that_repeats_after_the_repair_opens_nothing(world):
+    await world.alert(severity="critical")
+    await world.click("Approve")
+    await world.click("Return")
+    await world.alert(severity="critical")
+    assert world.state() == "returned"
+
+
+async def test_deny_mutes_that_signal_on_that_node_for_a_day(world):
+    await world.alert()
+    await world.click("Deny")
+    await world.slack.submit(APPROVER, {"reason": "known sensor fault"})
+    await world.alert()
+    await world.alert(gpu="2")
+    assert world.state() == "denied"
+    assert world.log()[-1].reason == "known sensor fault"
+    assert "GpuEccErrors is muted on gpu01" in await world.command("status")
+
+    await world.alert("gpu02")
+    assert world.state("gpu02") == "proposed"
+    await world.wait("24h")
+    await world.alert()
+    assert world.state() == "proposed"
+
+
+@pytest.mark.parametrize("other", [{"severity": "critical"}, {"name": "GpuNvlink"}])
+async def test_worse_or_different_signal_gets_through_a_denial(world, other):
+    await world.alert()
+    await world.click("Deny")
+    await world.alert(**other)
+    assert world.state() == "proposed"
+
+
+async def test_mute_by_name_or_kind_and_unmute(world):
+    await world.command("mute gpueccerrors 90 min")
+    await world.command("mute thermal gpu[02-03] 2h")
+    await world.alerts([alert("gpu01", "critical"), alert("gpu02", name="Hot", kind="thermal")])
+    assert world.cards() == []
+    await world.command("unmute thermal gpu02")
+    await world.alerts([alert(node, name="Hot", kind="thermal") for node in ("gpu02", "gpu03")])
+    assert (world.state("gpu02"), world.state("gpu03")) == ("proposed", None)
+
+
+async def test_warning_expires_unanswered_but_a_critical_does_not(world):
+    await world.alerts([alert("gpu01"), alert("gpu09", "critical")])
+    await world.wait("23h")
+    assert world.state() == "proposed"
+    await world.wait("1h")
+    assert (world.state("gpu01"), world.state("gpu09")) == ("expired", "proposed")
+
+
+async def test_unanswered_critical_card_is_paged_once_even_while_slack_is_down(world):
+    world.slack.down = True
+    await world.alerts([alert("gpu01", "critical", summary="off the bus"), alert("gpu09")])
+    await world.wait("4m")
+    assert world.pages == []
+    await world.restart()
+    await world.wait("1h")
+    [page] = world.pages
+    assert page["nodes"] == ["gpu01"] and "off the bus" in page["summary"]
+
+
+async def test_answered_critical_card_is_not_paged(world):
+    await world.alert(severity="critical")
+    await world.click("Cordon only")
+    await world.wait("1h")
+    assert world.pages == []
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        {"Hostname": "GPU01"},
+        {"hostname": "gpu01.cluster.example"},
+        {"instance": "gpu01:9400"},
+        {"instance": "http://gpu01.cluster.example:9400/metrics"},
+        {"instance": "10.1.2.3:9400"},
+        {"instance": "[fd00::7]:9400"},
+        {"Hostname": "no-such-pod", "instance": "gpu01:9400"},
+    ],
+)
+async def test_node_is_found_from_the_usual_labels(start, labels):
+    world = await start(nodes=[Node("gpu01", aliases=("10.1.2.3", "fd00::7")), Node("10")])
+    await world.alerts([{"labels": {"alertname": "Unheard of", **labels}}])
+    assert world.state() == "proposed"
+
+
+async def test_alert_that_matches_no_node_gets_one_notice(world):
+    for _ in range(3):
+        await world.alert("gpu1x")
+        await world.event("gpu1x")
+    assert ["gpu1x" in notice.content for notice in world.slack.messages] == [True, True]
+    await world.wait("25h")
+    await world.alert("gpu1x")
+    assert len(world.slack.messages) == 2
+
+
+async def test_name_in_two_clusters_needs_a_cluster_label(start):
+    world = await start(clusters=("train", "serve"))
+    await world.alert()
+    assert "train/gpu01 or serve/gpu01" in world.notices()[0].content
+    await world.alert(cluster="serve")
+    assert (world.state(cluster="train"), world.state(cluster="serve")) == (None, "proposed")

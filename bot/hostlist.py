@@ -2,9 +2,12 @@
 
 import math
 import re
+import string
+from collections import defaultdict
 from collections.abc import Iterable
 
 from ClusterShell.NodeSet import RESOLVER_NOGROUP, NodeSet, NodeSetException
+from ClusterShell.RangeSet import RangeSet
 
 MAX_NAMES = 50_000
 # NodeSet would read other punctuation as set arithmetic or a wildcard.
@@ -30,10 +33,20 @@ def expand(text: str, limit: int = MAX_NAMES) -> list[str]:
 
 
 def fold(names: Iterable[str]) -> str:
-    plain = sorted(set(names))
-    if len(plain) < 2:
-        return "".join(plain)
-    return str(NodeSet(",".join(plain), resolver=RESOLVER_NOGROUP, fold_axis=[-1]))
+    """Folds only a name's last number: NodeSet takes seconds over names that have several."""
+    numbers: dict[str, list[str]] = defaultdict(list)
+    whole = []
+    for name in sorted(set(names)):
+        stem = name.rstrip(string.digits)
+        if 0 < len(name) - len(stem) < 10:
+            numbers[stem].append(name.removeprefix(stem))
+        else:
+            whole.append(name)
+    folded = [
+        f"{stem}[{RangeSet(','.join(found))}]" if len(found) > 1 else stem + found[0]
+        for stem, found in numbers.items()
+    ]
+    return ",".join(sorted(whole + folded))
 
 
 def _expand_one(pattern: str) -> Iterable[str]:

@@ -1,6 +1,7 @@
 """All that a card shows, gathered from the store. Drawing it needs nothing else."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 from bot import cost
 from bot.config import ClusterSettings
@@ -22,19 +23,19 @@ class CardView:
     """How often the card's one node has been out lately, this drain aside."""
     now: float
 
-    @property
+    @cached_property
     def open(self) -> list[Drain]:
         return [drain for drain in self.drains if drain.state.is_open]
 
-    @property
+    @cached_property
     def shown(self) -> Shown:
         return Shown(request=self.request.id, revision=self.request.revision, at=int(self.now))
 
-    @property
+    @cached_property
     def recommended(self) -> Plan:
         return cost.recommend(self.open, self.settings.policy, self.now)
 
-    @property
+    @cached_property
     def work(self) -> list[tuple[Workload, Drain]]:
         """Each workload once, however many of the nodes it is on; the largest first."""
         found = {work.key: (work, drain) for drain in self.open for work in drain.workloads}

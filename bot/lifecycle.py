@@ -84,3 +84,15 @@ TRANSITIONS: dict[State, dict[State, str]] = {
         State.GONE: "deleted or replaced",
     },
 }
+
+
+def diagram() -> str:
+    """The table in Mermaid, for the manual. Every state leads to `gone`, which is left out."""
+    entries = [f"    [*] --> {state}" for state in (State.PROPOSED, State.ADOPTED)]
+    edges = [
+        f"    {source} --> {target}: {cause}"
+        for source, targets in TRANSITIONS.items()
+        for target, cause in targets.items()
+        if target is not State.GONE
+    ]
+    return "\n".join(["stateDiagram-v2", *entries, *edges])

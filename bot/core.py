@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 from bot import dry_run
 from bot.clerk import Clerk
 from bot.config import Site
+from bot.desk import closing
 from bot.fleet import Fleet, JobNotRead, Jobs, NotRead
 from bot.ledger import Books
 from bot.model import Declined, Drain, Place, Signal
@@ -23,6 +24,7 @@ class Bot:
         self.site, self.store, self.clock = site, store, clock
         self.books = Books(store, site, clock)
         with self.books.open() as ledger:
+            closing.forget_removed_clusters(ledger)
             dry_run.switch_mode(ledger)
         self.fleet = Fleet(site.clusters, store.drains.open(), clock)
         self.clerk = Clerk(self.books, self.fleet)

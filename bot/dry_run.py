@@ -45,9 +45,10 @@ class Pretend:
             nodes[name] = replace(
                 nodes[name], out=True, marked_by=mark.request, reason=mark.reason, busy=busy
             )
-        self._released -= {name for name in self._released & nodes.keys() if not nodes[name].out}
+        # Shown once, so that the drain closes. A node that is really out is then adopted again.
         for name in self._released & nodes.keys():
             nodes[name] = replace(nodes[name], out=False, marked_by=None, reason="")
+            self._released.remove(name)
         return Snapshot(nodes, work)
 
     async def nodes_of(self, job: str) -> list[str]:

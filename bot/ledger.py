@@ -146,12 +146,10 @@ class Ledger:
     def call_for_a_person(self, drain: Drain) -> None:
         """Show what this transaction says about the drain in the channel, with a mention."""
         self._urgent.add(drain.request_id)
-        request = self._request(drain.request_id)
-        if request.called_at is None:
-            self.store.requests.change(request, called_at=self.now, paged=False)
+        self.change(drain, called_at=drain.called_at or self.now)
 
     def answered(self, drain: Drain) -> None:
-        self.store.requests.change(self._request(drain.request_id), called_at=None)
+        self.store.drains.change(drain, called_at=None)
 
     def announce(self, event: str, text: str, *, urgent: bool = False) -> None:
         """A message in the channel that belongs to no card."""

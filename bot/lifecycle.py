@@ -61,9 +61,16 @@ TRANSITIONS: dict[State, dict[State, str]] = {
         State.DRAINING: "approve",
         State.VALIDATING: "return",
         State.CANCELLED: "cancel",
+        State.RETIRED: "retire, if empty or blocked",
         **_LOST,
     },
-    State.DRAINING: {State.OUT_OF_SERVICE: "empty", State.CANCELLED: "cancel", **_LOST},
+    State.DRAINING: {
+        State.OUT_OF_SERVICE: "empty",
+        State.CANCELLED: "cancel",
+        State.VALIDATING: "forced return",
+        State.RETIRED: "retire, if blocked",
+        **_LOST,
+    },
     State.OUT_OF_SERVICE: {
         State.VALIDATING: "return",
         State.CANCELLED: "cancel",

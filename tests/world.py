@@ -138,6 +138,9 @@ class World:
     async def alert(self, node="gpu01", severity="warning", name="GpuEccErrors", **more):
         await self.alerts([alert(node, severity, name, **more)])
 
+    def receive(self, *args, **labels):
+        self.bot.receive(read_alerts({"alerts": [alert(*args, **labels)]}, self.now).signals)
+
     async def alerts(self, alerts):
         self.bot.receive(read_alerts({"alerts": alerts}, self.now).signals)
         await self.settle()

@@ -2,18 +2,24 @@
 
 from collections.abc import Sequence
 
-from bot.desk.deciding import claim, close_as_denied, decide, note_decision
+from bot.desk.deciding import (
+    claim,
+    close_as_denied,
+    decide,
+    keep_reason_as_fault,
+    note_decision,
+    set_signals_aside,
+)
 from bot.desk.rules import (
     Action,
     Result,
-    require,
     require_reason,
     sort_out,
     why_it_needs_checks,
 )
 from bot.ledger import Ledger
 from bot.lifecycle import State
-from bot.model import CheckRun, Drain, Ending, HoldKind, Retirement, Role, Shown
+from bot.model import CheckRun, Drain, Ending, HoldKind, Retirement, Shown
 from bot.prose import clean, who
 
 
@@ -59,12 +65,8 @@ def return_to_service(
 
 
 def force_return(ledger: Ledger, drains: Sequence[Drain], reason: str) -> Result:
-    require(ledger.actor, Role.ADMIN)
+    result = sort_out(ledger, Action.FORCE_RETURN, drains)
     reason = require_reason(reason)
-    for drain in drains:
-        if drain.state is State.VALIDATING and not drain.ending:
-            end_checks(ledger, drain, "")
-    result = sort_out(ledger, Action.RETURN, drains)
     for drain in result.done:
         decide(ledger, drain, "return_forced", "Return forced by {who}, without checks:", reason)
         _validate(ledger, drain, [])
@@ -79,13 +81,26 @@ def retire(ledger: Ledger, drains: Sequence[Drain], reason: str) -> Result:
         note_decision(ledger, drain, "retired")
         text = f"Retired by {who(ledger.actor.id)}, and left out: {reason}"
         ledger.transition(drain, State.RETIRED, text, reason=reason)
-        for hold in ledger.store.holds.of_drain(drain):
-            if hold.kind is HoldKind.ISOLATION:
-                ledger.store.holds.remove(hold)
+        _disown(ledger, drain)
         ledger.store.retirements.add(
             Retirement(cluster=drain.cluster, node=drain.node, identity=drain.identity)
         )
     return result
+
+
+def forget_removed_clusters(ledger: Ledger) -> None:
+    for drain in ledger.store.drains.open():
+        if drain.cluster not in ledger.site.clusters:
+            _disown(ledger, drain)
+            text = "Its cluster has left the configuration. The node is left as it is."
+            ledger.transition(drain, State.GONE, text)
+
+
+def _disown(ledger: Ledger, drain: Drain) -> None:
+    """Leave the node out, with nothing that would ever put it back."""
+    for hold in ledger.store.holds.of_drain(drain):
+        if hold.kind is HoldKind.ISOLATION:
+            ledger.store.holds.remove(hold)
 
 
 def end_checks(ledger: Ledger, drain: Drain, text: str) -> None:
@@ -96,6 +111,8 @@ def end_checks(ledger: Ledger, drain: Drain, text: str) -> None:
 def fail_checks(ledger: Ledger, drain: Drain, finding: str) -> None:
     """The finding becomes the node's reason, in the cluster too."""
     ledger.change(drain, reason=clean(finding))
+    if not drain.faults:
+        keep_reason_as_fault(ledger, drain)
     ledger.record(drain, "check_failed", f"It stays out: {finding}")
     end_checks(ledger, drain, "")
     ledger.call_for_a_person(drain)
@@ -108,7 +125,8 @@ def _validate(ledger: Ledger, drain: Drain, checks: Sequence[CheckRun]) -> None:
     if drain.state is State.ADOPTED:
         claim(ledger, drain)
     ledger.change(drain, checks=tuple(checks))
-    ledger.transition(drain, State.VALIDATING)
+    if drain.state is not State.VALIDATING:
+        ledger.transition(drain, State.VALIDATING)
 
 
 def _put_back(ledger: Ledger, drain: Drain) -> None:
@@ -117,4 +135,6 @@ def _put_back(ledger: Ledger, drain: Drain) -> None:
         ledger.change(drain, ending=Ending(state=State.CANCELLED, by=by), waiting="", blocked=())
         ledger.record(drain, "cancel_requested", f"Cancelled by {who(by)}. Putting it back.")
     else:
+        if drain.faults:
+            set_signals_aside(ledger, drain)
         ledger.transition(drain, State.CANCELLED, f"Cancelled by {who(by)}. Nothing was changed.")

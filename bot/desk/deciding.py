@@ -11,6 +11,7 @@ from bot.model import (
     Consent,
     Decision,
     Drain,
+    Fault,
     Hold,
     HoldKind,
     Mute,
@@ -20,6 +21,7 @@ from bot.model import (
     Place,
     Plan,
     Role,
+    Severity,
     Shown,
     Sighting,
     Way,
@@ -53,24 +55,34 @@ def propose(ledger: Ledger, fleet: Fleet, places: Sequence[Place], reason: str) 
 def propose_and_cordon(
     ledger: Ledger, fleet: Fleet, places: Sequence[Place], reason: str
 ) -> Result:
-    """Where people may not approve their own proposals, this only proposes."""
+    """Gives the drains that were approved. Without `self_approval`, this only proposes."""
     require(ledger.actor, Role.APPROVER)
-    result = propose(ledger, fleet, places, reason)
-    drains = [drain for place in places if (drain := ledger.store.drains.open_at(place))]
-    allowed = [
-        drain
-        for drain in drains
-        if drain.state is State.PROPOSED and ledger.site.policy(drain.cluster).self_approval
-    ]
-    if allowed:
-        cordon(ledger, allowed)
+    propose(ledger, fleet, places, reason)
+    result = Result()
+    for place in places:
+        drain, name = ledger.store.drains.open_at(place), literal(place.node)
+        if drain is None or drain.state is not State.PROPOSED:
+            result.passed_over.append(
+                f"{name} is already {drain.state.words if drain else 'retired'}."
+            )
+        elif not ledger.site.policy(drain.cluster).self_approval:
+            result.passed_over.append(f"{name} is proposed. Another approver must answer its card.")
+        else:
+            result.done += cordon(ledger, [drain]).done
     return result
+
+
+def keep_reason_as_fault(ledger: Ledger, drain: Drain) -> None:
+    """So that it is not forgotten if someone else puts the node back."""
+    fault = Fault(name=drain.reason, kind="", severity=Severity.WARNING, summary=drain.reason)
+    ledger.change(drain, faults=(*drain.faults, fault))
 
 
 def propose_again(ledger: Ledger, closed: Drain, origin: Origin) -> Drain | None:
     """Carry the faults that outlive a drain over to a new proposal."""
     if not (faults := tuple(fault for fault in closed.faults if not fault.has_passed)):
         return None
+    faults = tuple(fault.model_copy(update={"revision": 0}) for fault in faults)
     request = ledger.open_request(closed.cluster, origin)
     node = Node(closed.node, identity=closed.identity, rack=closed.rack)
     drain = ledger.open_drain(request, node, State.PROPOSED, faults[0].summary, faults=faults)
@@ -150,7 +162,7 @@ def claim(ledger: Ledger, drain: Drain) -> None:
             node=drain.node,
             drain_id=drain.id,
             request_id=drain.request_id,
-            takes_over=True,
+            replaces=drain.reason,
         )
     )
 
@@ -177,6 +189,7 @@ def note(ledger: Ledger, drains: Sequence[Drain], text: str) -> Result:
     require(ledger.actor, Role.APPROVER)
     text = require_reason(text)
     for drain in drains:
+        ledger.answered(drain)
         ledger.record(drain, "note", f"Note from {who(ledger.actor.id)}: {text}", reason=text)
     return Result(list(drains))
 
@@ -226,7 +239,12 @@ def _follow(ledger: Ledger, result: Result, plan: Plan, shown: Shown) -> Result:
         # Changing only the way must not push back a deadline that is already running.
         keeps_deadline = drain.state is State.DRAINING and plan.way is not Way.FINISH
         ledger.change(
-            drain, approval=_consent(ledger, shown), plan=plan, postponed_to=None, blocked=()
+            drain,
+            approval=_consent(ledger, shown),
+            plan=plan,
+            force=None,
+            postponed_to=None,
+            blocked=(),
         )
         decide(ledger, drain, "approved", f"Approved by {{who}}: {_describe(plan)}.")
         announce_late_work(ledger, drain, drain.work or ())

@@ -21,12 +21,17 @@ class Action(StrEnum):
     CANCEL = "cancel"
     FALSE_ALARM = "false_alarm"
     RETIRE = "retire"
+    FORCE_RETURN = "force_return"
     OVERRIDE = "override"
     FORCE = "force"
 
     @property
     def role(self) -> Role:
-        return Role.ADMIN if self in (Action.OVERRIDE, Action.FORCE) else Role.APPROVER
+        return (
+            Role.ADMIN
+            if self in (Action.OVERRIDE, Action.FORCE, Action.FORCE_RETURN)
+            else Role.APPROVER
+        )
 
 
 _OPEN = {state for state in State if state.is_open}
@@ -39,14 +44,15 @@ _STATES = {
     Action.RETURN: {State.CORDONED, State.OUT_OF_SERVICE, State.ADOPTED},
     Action.CANCEL: _OPEN - {State.ADOPTED},
     Action.FALSE_ALARM: _OPEN,
-    Action.RETIRE: {State.OUT_OF_SERVICE, State.ADOPTED},
+    Action.RETIRE: {State.CORDONED, State.DRAINING, State.OUT_OF_SERVICE, State.ADOPTED},
+    Action.FORCE_RETURN: _OPEN - {State.PROPOSED, State.QUEUED},
     Action.OVERRIDE: {State.QUEUED},
     Action.FORCE: {State.DRAINING},
 }
 _WAY_ON = {
     State.PROPOSED: " It has not been taken out: answer its card.",
     State.QUEUED: " It has not been taken out yet; it can be cancelled.",
-    State.DRAINING: " Wait until it is empty, or cancel the drain.",
+    State.DRAINING: " Wait until it is empty; an admin can force its return.",
     State.ADOPTED: " Someone else took it out: take it over, return it or retire it.",
 }
 
@@ -55,11 +61,14 @@ def objection(action: Action, drain: Drain) -> str:
     """Why the action does not apply to the drain, as a predicate of its node; empty if it does."""
     if drain.state not in _STATES[action]:
         return f"{_where_it_stands(drain)}{_WAY_ON.get(drain.state, '')}"
-    stuck_returning = action is Action.CANCEL and drain.state is State.VALIDATING and drain.blocked
-    if drain.ending and not stuck_returning:
+    gives_up = action is Action.RETIRE or (action, drain.state) == (Action.CANCEL, State.VALIDATING)
+    if drain.ending and not (drain.blocked and gives_up):
         return f"is being put back in service, as {who(drain.ending.by)} asked."
     if action is Action.CANCEL and (kept_out := why_it_needs_checks(drain)):
         return kept_out
+    emptying = drain.state is State.DRAINING or (drain.state is State.CORDONED and drain.work != ())
+    if action is Action.RETIRE and emptying and not drain.blocked:
+        return "is not empty yet. Drain it first."
     if action is Action.FALSE_ALARM and not drain.faults:
         return "has no open fault."
     if action is Action.OVERRIDE and (drain.override or not drain.waiting.startswith(QUEUED)):
@@ -115,7 +124,7 @@ def sort_out(
         if shown and drain.revision > shown.revision:
             continue
         if (
-            why := _came_second(drain, shown)
+            why := _outdated(action, drain, shown)
             or objection(action, drain)
             or _own(ledger, action, drain)
         ):
@@ -127,9 +136,12 @@ def sort_out(
     return result
 
 
-def _came_second(drain: Drain, shown: Shown | None) -> str:
+def _outdated(action: Action, drain: Drain, shown: Shown | None) -> str:
     if shown and drain.decision and drain.decision.revision > shown.revision:
         return f"was already decided: it {_where_it_stands(drain)}"
+    unseen = [fault for fault in drain.faults if shown and fault.revision > shown.revision]
+    if unseen and drain.state.is_open and action in (Action.DENY, Action.FALSE_ALARM):
+        return f"has had a new signal since you looked: “{unseen[0].summary}”. Read its card again."
     return ""
 
 

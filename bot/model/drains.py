@@ -36,9 +36,6 @@ class Request(BaseModel):
     revision: int = 0
     """Counts changes to what the card shows."""
     revised_at: float = 0
-    called_at: float | None = None
-    """When a person was called, until one answers."""
-    paged: bool = False
     card_channel: str = ""
     card_id: str = ""
 
@@ -152,6 +149,8 @@ class Drain(BaseModel):
     """What it waits for, if that needs no one."""
     blocked: tuple[str, ...] = ()
     """What only a person can clear."""
+    called_at: float | None = None
+    """When a person was called; until one answers, the need passes, or a page goes out."""
 
     @property
     def place(self) -> Place:
@@ -189,6 +188,7 @@ class Move(BaseModel):
     cluster: str
     work: Workload
     opened_at: float
+    tried_at: float = 0
     forced: bool = False
     stopped_at: float | None = None
     """When the scheduler accepted the stop."""
@@ -210,8 +210,10 @@ class Hold(BaseModel):
     node: str
     drain_id: int
     request_id: int
-    takes_over: bool = False
-    """A person asked for someone else's reason to be replaced."""
+    replaces: str | None = None
+    """Someone else's reason, which a person asked to have replaced. No other may be."""
+    releasing: bool = False
+    """We may have opened the node ourselves."""
     attempts: int = 0
     """Writes sent. Set back to none to have the reason written again."""
     tried_at: float = 0

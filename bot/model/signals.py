@@ -66,6 +66,8 @@ class Fault(BaseModel, frozen=True):
     summary: str
     count: int = 1
     firing: bool = True
+    revision: int = 0
+    """The card's revision at which it appeared, or got worse."""
 
     @property
     def has_passed(self) -> bool:

@@ -59,6 +59,8 @@ def _keep_waiting(this: Pass, drain: Drain, objection: str) -> None:
 def _grant(this: Pass, drain: Drain) -> None:
     assert drain.approval
     this.add_hold(drain, HoldKind.ISOLATION)
+    if drain.decision or drain.plan:
+        this.ledger.answered(drain)
     if drain.plan:
         start_draining(this.ledger, drain, drain.plan)
     else:

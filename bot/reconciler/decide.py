@@ -60,4 +60,6 @@ def _publish(this: Pass, drain: Drain) -> None:
     if new := [cause for cause in causes if cause not in drain.blocked]:
         this.ledger.record(drain, "blocked", f"Blocked. {some(new, 5, ' ')}")
         this.ledger.call_for_a_person(drain)
+    elif drain.blocked and not causes:
+        this.ledger.answered(drain)
     this.ledger.change(drain, blocked=causes, waiting=this.waits.get(drain.id, ""))

@@ -61,6 +61,7 @@ def notice_if_empty(this: Pass, drain: Drain) -> None:
     hold = this.hold(drain, HoldKind.ISOLATION)
     closed = hold and hold.placed and not drain.ending
     if closed and drain.work == () and not this.nodes[drain.node].busy:
+        this.ledger.answered(drain)
         took = duration(this.now - drain.since)
         text = f"Drained in {took}: empty and out of service, ready for repair."
         this.ledger.transition(drain, State.OUT_OF_SERVICE, text)
@@ -116,23 +117,27 @@ def _tend(this: Pass, drain: Drain, sighting: Sighting) -> Order | None:
         this.look_soon(drain.node, this.now)
         return None
     leaving = work.stopping or bool(move and move.stopped_at)
+    if move and not leaving and this.now - move.tried_at > OVERDUE + this.policy.poll:
+        # A stop that never went through, long ago, has to be ordered and announced afresh.
+        this.store.moves.change(this.moves.pop(work.key), closed_at=this.now)
+        move = None
     # Force is for what will not go otherwise: work that is leaving keeps its time to clean up.
     if order and order.force and not (move and move.forced) and (work.stuck or not leaving):
         return order
     if leaving:
         _watch_it_leave(this, drain, work, (move and move.stopped_at) or sighting.at)
-    elif order and move:
-        if this.may_try(drain, move.trouble):
-            _send(this, drain, move, work)
-    elif order:
-        if not (why := protection(drain, sighting, this.policy, this.now)):
-            return order
+    elif order and not order.force and (why := protection(drain, sighting, this.policy, this.now)):
         this.blocks[drain.id].append(why)
+    elif order and not move:
+        return order
+    elif order and move and this.may_try(drain, move.trouble):
+        this.store.moves.change(move, forced=order.force)
+        _send(this, drain, move, work)
     return None
 
 
 def _send(this: Pass, drain: Drain, move: Move, work: Workload) -> None:
-    this.store.moves.change(move, work=work)
+    this.store.moves.change(move, work=work, tried_at=this.now)
     this.steps.append(Stop(move, this.nodes[drain.node]))
 
 

@@ -32,6 +32,7 @@ class Writes:
             self._this.look_at(drain.node, self._this.now)
         elif self._this.may_try(drain, hold.trouble):
             self._log_their_reason(drain, hold)
+            self._this.store.holds.change(hold, releasing=True)
             self._opening.append(hold)
 
     def send(self) -> None:
@@ -85,3 +86,5 @@ def sweep(this: Pass, writes: Writes, *, whole: bool) -> None:
                 writes.release(drain, hold)
         elif this.now > hold.tried_at + LOOKOUT:
             this.drop_hold(hold)
+        else:
+            this.store.holds.change(hold, trouble=None)

@@ -74,7 +74,20 @@ class HoldStep(Step):
             this.store.holds.change(hold, trouble=self.trouble(this, hold.node, hold.trouble))
 
 
-class Isolate(HoldStep):
+class Write(HoldStep):
+    """A write that was accepted is still in doubt until a snapshot shows it."""
+
+    def conclude(self, this: "Pass") -> None:
+        for hold in self.holds(this):
+            if hold.node not in self.errors:
+                this.store.holds.change(hold, replaces=None)
+                self.errors[hold.node] = TryAgain(
+                    "The scheduler took the change, yet does not show it."
+                )
+        super().conclude(this)
+
+
+class Isolate(Write):
     def __init__(self, holds: Sequence[Hold], nodes: Sequence[Node], mark: Mark) -> None:
         super().__init__(holds, nodes)
         self._mark = mark
@@ -83,7 +96,7 @@ class Isolate(HoldStep):
         await scheduler.isolate(nodes, self._mark)
 
 
-class Release(HoldStep):
+class Release(Write):
     async def perform(self, scheduler: Scheduler, nodes: Sequence[Node]) -> None:
         await scheduler.release(nodes)
 

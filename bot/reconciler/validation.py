@@ -83,7 +83,7 @@ class RunCheck(HoldStep):
             current = (
                 drain.state is State.VALIDATING and _run_id(drain, self._index) == self._job.id
             )
-            if current and self._output:
+            if current and self._output and not drain.ending:
                 _record(this, drain, self._index, *_read(self._output))
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from bot.cost import PRICES_LAST
-from bot.desk.deciding import announce_late_work, propose_again
+from bot.desk.deciding import announce_late_work, keep_reason_as_fault, propose_again
 from bot.lifecycle import State
 from bot.model import Drain, Hold, HoldKind, Node, Origin, Sighting, Workload
 from bot.prose import some, when, who
@@ -71,20 +71,23 @@ def _follow_adopted(this: Pass, drain: Drain, node: Node) -> None:
 
 
 def _follow_ours(this: Pass, drain: Drain, node: Node, hold: Hold) -> None:
-    checking = this.hold(drain, HoldKind.CHECK) is not None
     if node.marked_by == drain.request_id and hold.attempts:
-        if not hold.placed:
-            this.store.holds.change(hold, placed=True, takes_over=False, trouble=None)
+        newly = not hold.placed
+        if newly or not drain.ending:
+            this.store.holds.change(hold, placed=True, replaces=None, releasing=False, trouble=None)
+        if newly:
             _confirm(this, drain)
     elif this.is_foreign(node):
-        if not hold.takes_over:
-            what = "replaced our reason" if hold.placed else "taken the node out"
-            _yield_to_them(this, drain, node, f"Someone else has {what}")
-    elif node.out or checking:
+        if hold.replaces != (node.reason or NO_REASON):
+            _yield_to_them(this, drain, node, "Someone else has put their own reason on the node")
+    elif node.out or this.hold(drain, HoldKind.CHECK):
         return
     elif drain.ending:
         _back_in_service(this, drain, hold)
-    elif hold.placed or hold.takes_over:
+    elif hold.releasing:
+        # Our own release landed, and was called off meanwhile.
+        this.store.holds.change(hold, placed=False, releasing=False, trouble=None)
+    elif hold.placed or hold.replaces:
         _lifted(
             this, drain, "Someone else has put the node back in service. I will not fight that."
         )
@@ -109,6 +112,8 @@ def _back_in_service(this: Pass, drain: Drain, hold: Hold) -> None:
     # A write that timed out may still land. The hold then stays, so that the sweep can undo it.
     if hold.attempts <= int(hold.placed):
         this.drop_hold(hold)
+    else:
+        this.store.holds.change(hold, trouble=None)
 
 
 def _yield_to_them(this: Pass, drain: Drain, node: Node, what: str) -> None:
@@ -116,6 +121,8 @@ def _yield_to_them(this: Pass, drain: Drain, node: Node, what: str) -> None:
     text = f"{what}: “{reason}”. I leave that as it is, unless you take over."
     this.drop_hold(this.hold(drain, HoldKind.ISOLATION))
     was_ours = drain.state.is_ours
+    if not was_ours and not drain.faults:
+        keep_reason_as_fault(this.ledger, drain)
     this.ledger.transition(drain, State.ADOPTED, text, reason=reason)
     this.ledger.change(
         drain,

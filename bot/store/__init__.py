@@ -35,7 +35,7 @@ class Store:
             self._migrate()
         except sqlite3.Error as error:
             raise StoreError(f"cannot open {path}: {error}; check the key `database`") from error
-        self.requests = queries.Requests(db, "requests", model.Request)
+        self.requests = Table(db, "requests", model.Request)
         self.drains = queries.Drains(db, "drains", model.Drain)
         self.moves = queries.Moves(db, "moves", model.Move)
         self.holds = queries.Holds(db, "holds", model.Hold)

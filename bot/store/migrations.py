@@ -17,12 +17,9 @@ def first_format(db: Database) -> None:
             opened_at REAL NOT NULL,
             revision INTEGER NOT NULL,
             revised_at REAL NOT NULL,
-            called_at REAL,
-            paged INTEGER NOT NULL,
             card_channel TEXT NOT NULL,
             card_id TEXT NOT NULL
         );
-        CREATE INDEX requests_unanswered ON requests (called_at) WHERE called_at IS NOT NULL;
 
         CREATE TABLE drains (
             id INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -54,7 +51,8 @@ def first_format(db: Database) -> None:
             checks JSON TEXT NOT NULL,
             ending JSON TEXT,
             waiting TEXT NOT NULL,
-            blocked JSON TEXT NOT NULL
+            blocked JSON TEXT NOT NULL,
+            called_at REAL
         );
         CREATE UNIQUE INDEX one_open_drain ON drains (cluster, node) WHERE closed_at IS NULL;
         CREATE INDEX drains_by_node ON drains (cluster, node, opened_at);
@@ -65,6 +63,7 @@ def first_format(db: Database) -> None:
             cluster TEXT NOT NULL,
             work JSON TEXT NOT NULL,
             opened_at REAL NOT NULL,
+            tried_at REAL NOT NULL,
             forced INTEGER NOT NULL,
             stopped_at REAL,
             closed_at REAL,
@@ -79,7 +78,8 @@ def first_format(db: Database) -> None:
             node TEXT NOT NULL,
             drain_id INTEGER NOT NULL REFERENCES drains,
             request_id INTEGER NOT NULL REFERENCES requests,
-            takes_over INTEGER NOT NULL,
+            replaces TEXT,
+            releasing INTEGER NOT NULL,
             attempts INTEGER NOT NULL,
             tried_at REAL NOT NULL,
             placed INTEGER NOT NULL,

@@ -14,17 +14,11 @@ from bot.model import (
     Outcome,
     Pause,
     Place,
-    Request,
     Retirement,
     Signal,
     Standing,
 )
 from bot.store.table import Table
-
-
-class Requests(Table[Request]):
-    def unanswered(self) -> list[Request]:
-        return self._list("called_at IS NOT NULL AND NOT paged")
 
 
 class Drains(Table[Drain]):
@@ -43,6 +37,9 @@ class Drains(Table[Drain]):
 
     def proposed(self) -> list[Drain]:
         return self._list("closed_at IS NULL AND state = ? ORDER BY cluster, node", State.PROPOSED)
+
+    def unanswered(self) -> list[Drain]:
+        return self._list("closed_at IS NULL AND called_at IS NOT NULL ORDER BY cluster, node")
 
     def of_request(self, request_id: int) -> list[Drain]:
         return self._list("request_id = ? ORDER BY id", request_id)

@@ -93,6 +93,7 @@ class Sorter:
         ledger, was = self._ledger, drain.severity
         known = next((each for each in drain.faults if each.name == fault.name), None)
         is_news = known is None or fault.severity.rank > known.severity.rank
+        fault = fault.model_copy(update={"revision": ledger.revision(drain.request_id)})
         if known:
             update = {"count": known.count + 1, "firing": known.firing or fault.firing}
             merged = (fault if is_news else known).model_copy(update=update)

@@ -143,9 +143,7 @@ def _digest(call: Call) -> Post:
 def _cordon(call: Call) -> Post:
     places = call.places()
     result = deciding.propose_and_cordon(call.ledger, call.fleet, places, call.text())
-    if all(drain.approval for drain in drains_at(call.ledger.store, places)):
-        return _report("Cordoning {}.", result)
-    return _report("Proposed a drain of {}. Another approver must answer the card.", result)
+    return _report("Cordoning {}, if the limits allow. The card shows when it is done.", result)
 
 
 @command("cancel NODES", "Call a drain off, and put the node back unchecked")

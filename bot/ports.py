@@ -1,9 +1,9 @@
 """What the bot needs from the world. `integrations` fills these in."""
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Protocol
 
-from bot.model import CheckJob, CheckOutput, Mark, Node, Snapshot, Workload
+from bot.model import CheckJob, CheckOutput, Mark, Node, Snapshot, Whereabouts, Workload
 
 Clock = Callable[[], float]
 """Seconds since the epoch."""
@@ -41,11 +41,23 @@ class Scheduler(Protocol):
     async def nodes_of(self, job: str) -> list[str]:
         """The nodes that a job runs on, by the name a person would type; none if unknown."""
 
+    async def hosts_of(self, names: Collection[str]) -> Mapping[str, str]:
+        """For each name or address that is a node's own monitoring agent's, that node."""
+
+    async def trace(self, stopped: Sequence[Workload]) -> Mapping[str, Whereabouts]:
+        """What has become of each of these runs, by its `key`."""
+
     async def isolate(self, nodes: Sequence[Node], mark: Mark) -> None:
         """Close the nodes to new work, and replace their reason with ours."""
 
     async def release(self, nodes: Sequence[Node]) -> None:
         """Open the nodes to work again, whoever closed them."""
+
+    async def let_go(self, nodes: Sequence[Node]) -> None:
+        """Remove what `isolate` added around the closing, which is no longer ours to keep up.
+
+        Each node stays open or closed, as it is.
+        """
 
     async def stop(self, work: Workload, node: Node, *, force: bool) -> None:
         """Make this run leave the node, so that it starts again elsewhere.

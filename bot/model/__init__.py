@@ -1,6 +1,15 @@
 """The nouns."""
 
-from bot.model.cluster import CheckJob, CheckOutput, Mark, Node, Snapshot, Workload
+from bot.model.cluster import (
+    CheckJob,
+    CheckOutput,
+    Fate,
+    Mark,
+    Node,
+    Snapshot,
+    Whereabouts,
+    Workload,
+)
 from bot.model.drains import (
     CheckRun,
     Consent,
@@ -48,6 +57,7 @@ __all__ = [
     "Ending",
     "Entry",
     "Errand",
+    "Fate",
     "Fault",
     "Hold",
     "HoldKind",
@@ -74,6 +84,7 @@ __all__ = [
     "Trouble",
     "Verdict",
     "Way",
+    "Whereabouts",
     "Workload",
     "policy_actor",
 ]

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from enum import StrEnum
 
 from pydantic import BaseModel
 
@@ -30,6 +31,8 @@ class Node:
     gpu_model: str = ""
     pools: tuple[str, ...] = ()
     """The groups of nodes that work is submitted to."""
+    spare: bool = False
+    """The cluster itself labels it as a hot spare."""
 
     out: bool = False
     """Someone closed it to new work. The next four fields are empty unless this is set."""
@@ -56,24 +59,47 @@ class Workload(BaseModel, frozen=True):
     """What people call it: "job 8812"."""
     name: Text = ""
     owner: Text = ""
+    gang: str = ""
+    """Shared by workloads that are stopped one by one, but stall together as one job."""
     gpus: int | None = None
-    """Over all its nodes; None if not known."""
+    """Of the whole job, over all its nodes; None if not known."""
     nodes: tuple[str, ...] = ()
+    """Of the whole job."""
     started_at: float | None = None
     ends_by: float | None = None
     """Its time limit, if it has one."""
+    replaceable: bool = False
+    """A copy of a service, which is simply made again elsewhere: it loses no work, and never ends."""
+    warnings: tuple[Text, ...] = ()
+    """What a person should know before approving, as predicates: "will lose its local data"."""
     protected: Text = ""
     """Why it would not come back if stopped, as a predicate: "is interactive"."""
     stopping: bool = False
     """It has been told to end, and is cleaning up."""
+    stops_by: float | None = None
+    """When the time that it was given to clean up runs out."""
     stuck: Text = ""
-    """Why it will not finish stopping by itself, as a sentence."""
+    """Why it will not leave, though it is or were to be stopped, and the way out; as a sentence."""
     force_effect: Text = ""
-    """What a forced stop does beyond a normal one: "cancels it for good"."""
+    """What a forced stop does beyond a normal one: "cancels it for good".
+
+    Work that is stuck, and has no such effect, is beyond the help of force.
+    """
+    notes: dict[str, str] = {}
+    """The integration's own, to find the work again later."""
 
     @property
     def key(self) -> str:
         return f"{self.id}@{self.run}"
+
+    @property
+    def job(self) -> str:
+        """What is priced once, however many workloads it has."""
+        return self.gang or self.key
+
+    @property
+    def beyond_force(self) -> bool:
+        return bool(self.stuck and not self.force_effect)
 
     @property
     def title(self) -> str:
@@ -85,6 +111,25 @@ class Snapshot:
     nodes: Mapping[str, Node]
     work: Mapping[str, Sequence[Workload]]
     """For each node whose work was asked for. A node that is missing here is unknown, not empty."""
+
+
+class Fate(StrEnum):
+    RUNNING = "running"
+    """A later run, or a replacement, is up and ready."""
+    WAITING = "waiting"
+    ENDED = "ended"
+    """Nothing will take its place."""
+
+
+@dataclass(frozen=True, slots=True)
+class Whereabouts:
+    """What has become of work that was stopped."""
+
+    fate: Fate
+    nodes: tuple[str, ...] = ()
+    """Where it runs now."""
+    why: str = ""
+    """Why it waits or has ended, in the scheduler's words."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -27,6 +27,11 @@ def build_app(bot: Bot, token: str) -> web.Application:
             bot.receive(batch.signals)
             for problem in batch.rejected[:5]:
                 log.warning("left out of a batch: %s", problem)
+            if batch.truncated:
+                log.warning(
+                    "the sender left out %d alerts; set max_alerts to 0 in its webhook",
+                    batch.truncated,
+                )
             return web.json_response(
                 {"accepted": len(batch.signals), "rejected": batch.rejected[:100]}
             )
@@ -41,7 +46,7 @@ def build_app(bot: Bot, token: str) -> web.Application:
             bot.store.set_bookmark("ready", bot.clock())
         return web.json_response({"ok": True})
 
-    app = web.Application(client_max_size=MAX_BODY + 1, middlewares=[_errors_as_json])
+    app = web.Application(client_max_size=MAX_BODY, middlewares=[_errors_as_json])
     app.router.add_post("/alerts", receiver(read_alerts))
     app.router.add_post("/events", receiver(read_events))
     app.router.add_get("/healthz", alive)

@@ -33,6 +33,8 @@ class BadPayload(Exception):
 class Batch:
     signals: list[Signal] = field(default_factory=list)
     rejected: list[str] = field(default_factory=list)
+    truncated: int = 0
+    """How many alerts the sender says that it left out."""
 
 
 def _as_text(value: object) -> object:
@@ -43,14 +45,22 @@ def _lower(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
 
 
+def _without_nulls(value: object) -> object:
+    if not isinstance(value, dict):
+        return value
+    return {key: each for key, each in value.items() if each is not None}
+
+
 Loose = Annotated[str, BeforeValidator(_as_text)]
+Labels = Annotated[dict[Loose, Loose], BeforeValidator(_without_nulls)]
+Moment = Annotated[datetime | None, BeforeValidator(lambda value: value or None)]
 
 
 class _Alert(BaseModel):
     status: Annotated[Literal["firing", "resolved"], BeforeValidator(_lower)] = "firing"
-    labels: dict[Loose, Loose] = Field(min_length=1)
-    annotations: dict[Loose, Loose | None] | None = None
-    starts_at: datetime | None = Field(None, alias="startsAt")
+    labels: Labels = Field(min_length=1)
+    annotations: Labels | None = None
+    starts_at: Moment = Field(None, alias="startsAt")
 
 
 class _Event(BaseModel):
@@ -65,7 +75,10 @@ class _Event(BaseModel):
 def read_alerts(payload: Any, now: float) -> Batch:
     if not isinstance(payload, dict) or not isinstance(payload.get("alerts"), list):
         raise BadPayload('the body needs an "alerts" list, as Alertmanager and Grafana send')
-    return _read_each(payload["alerts"], "alert", lambda item: _alert(item, now))
+    batch = _read_each(payload["alerts"], "alert", lambda item: _alert(item, now))
+    if isinstance(truncated := payload.get("truncatedAlerts"), int):
+        batch.truncated = truncated
+    return batch
 
 
 def read_events(payload: Any, now: float) -> Batch:

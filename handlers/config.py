@@ -6,7 +6,7 @@ import re
 import tomllib
 from datetime import time
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any, TypeVar, get_args
 from zoneinfo import ZoneInfo
 
 from pydantic import BaseModel, BeforeValidator, Field, SecretStr, ValidationError, field_validator
@@ -27,7 +27,7 @@ class ConfigError(Exception):
 def _time_of_day(value: object) -> object:
     if not isinstance(value, str):
         return value if isinstance(value, time) else _time_of_day(str(value))
-    match = re.fullmatch(r"(\d{1,2}):(\d\d)(?::(\d\d))?", value.strip())
+    match = re.fullmatch(r"(\d{1,2}):([0-5]\d)(?::([0-5]\d))?", value.strip())
     if not match or int(match[1]) > 23:
         raise ValueError(f'{value!r} is not a time of day; write it as "09:00" or "17:30"')
     return time(*(int(part or 0) for part in match.groups()))  # type: ignore[arg-type]
@@ -76,6 +76,14 @@ class Config(Settings):
     prometheus: PrometheusSettings = PrometheusSettings()
     clusters: dict[str, ClusterSettings] = Field(default_factory=dict)
 
+    @field_validator("database")
+    @classmethod
+    def _with_home(cls, path: Path) -> Path:
+        try:
+            return path.expanduser()
+        except RuntimeError:
+            raise ValueError(f"cannot find {path.parts[0]}; write the whole path") from None
+
     @property
     def site(self) -> Site:
         return Site(self.clusters, self.dry_run)
@@ -84,10 +92,11 @@ class Config(Settings):
 class Secrets(BaseSettings):
     model_config = SettingsConfigDict(env_ignore_empty=True, str_strip_whitespace=True)
 
-    slack_bot_token: SecretStr
+    # A token of blanks would be stripped to nothing, which a request without one matches.
+    slack_bot_token: SecretStr = Field(min_length=1)
     slack_app_token: SecretStr | None = None
     slack_signing_secret: SecretStr | None = None
-    drainbot_webhook_token: SecretStr
+    drainbot_webhook_token: SecretStr = Field(min_length=1)
 
 
 def load_secrets() -> Secrets:
@@ -129,7 +138,7 @@ def parse_config(text: str, folder: Path) -> Config:
         raise ConfigError(f"clusters: add a table such as [clusters.train], with {_SCHEDULER_FIX}")
     return config.model_copy(
         update={
-            "database": folder.absolute() / config.database.expanduser(),
+            "database": folder.absolute() / config.database,
             "clusters": {
                 name: _cluster(name, table, raw.get("policy", {}), folder)
                 for name, table in clusters.items()
@@ -161,9 +170,14 @@ def _cluster(
     if (kind := SCHEDULERS.get(str(table.get("scheduler")))) is None:
         given = f"{table['scheduler']!r} is not known" if "scheduler" in table else "missing"
         raise ConfigError(f"clusters.{name}.scheduler: {given}; write {_SCHEDULER_FIX}")
-    own = table.get("policy", {})
-    policy = site_policy | own if isinstance(own, dict) else own
+    policy = _overlay(site_policy, table.get("policy", {}))
     return _validate(kind.settings, table | {"policy": policy}, ("clusters", name), folder)
+
+
+def _overlay(base: object, own: object) -> object:
+    if not (isinstance(base, dict) and isinstance(own, dict)):
+        return own
+    return base | {key: _overlay(base.get(key), value) for key, value in own.items()}
 
 
 def _validate(model: type[Model], raw: object, where: tuple[str, ...], folder: Path) -> Model:
@@ -176,9 +190,19 @@ def _validate(model: type[Model], raw: object, where: tuple[str, ...], folder: P
         raise ConfigError(f"{key}: {_explain(first, model)}") from None
 
 
+# By pydantic's type of error, where its own words are Python's and not TOML's.
+_FIXES = {
+    "missing": "missing; add it (`drainbot init` writes an example)",
+    "too_short": "is empty; add at least one",
+    **dict.fromkeys(("bool_type", "bool_parsing"), "must be true or false"),
+    **dict.fromkeys(("string_type", "path_type"), 'must be text, in "quotes"'),
+    **dict.fromkeys(("model_type", "dict_type"), "must be a table, as in { key = value }"),
+}
+
+
 def _explain(error: ErrorDetails, model: type[BaseModel]) -> str:
-    if error["type"] == "missing":
-        return "missing; add it (`drainbot init` writes an example)"
+    if error["type"] in _FIXES:
+        return _FIXES[error["type"]]
     if error["type"] == "tuple_type":
         return f"must be a list, as in [{error['input']!r}]"
     if error["type"] != "extra_forbidden":
@@ -186,10 +210,16 @@ def _explain(error: ErrorDetails, model: type[BaseModel]) -> str:
     key = str(error["loc"][-1])
     if re.search("token|secret", key):
         return "unknown key; secrets come from the environment only"
-    schema = model.model_json_schema(mode="serialization")
-    tables = [schema, *schema.get("$defs", {}).values()]
-    known = {name for table in tables for name in table.get("properties", ())}
+    known = _keys(model) | _keys(Config)
     if key in known:
         return "unknown key in this table; it belongs in another (see docs/configuration.md)"
     close = difflib.get_close_matches(key, known, n=1)
     return f"unknown key; did you mean {close[0]}?" if close else "unknown key; remove it"
+
+
+def _keys(annotation: object) -> set[str]:
+    """Of a table, and of every table inside it."""
+    if isinstance(annotation, type) and issubclass(annotation, BaseModel):
+        fields = annotation.model_fields
+        return set(fields).union(*(_keys(field.annotation) for field in fields.values()))
+    return set().union(*map(_keys, get_args(annotation)))

@@ -11,14 +11,14 @@ import httpx
 from aiohttp import web
 from pydantic import SecretStr
 from slack_bolt.adapter.aiohttp import to_aiohttp_response, to_bolt_request
-from slack_bolt.adapter.socket_mode.async_handler import AsyncSocketModeHandler
+from slack_sdk.signature import SignatureVerifier
 from slack_sdk.web.async_client import AsyncWebClient
 
 from bot.core import Bot
 from bot.ports import Clock, Scheduler
 from bot.store import Store, sole_bot
 from bot.worker import Worker
-from handlers import schedule, slack, webhooks
+from handlers import schedule, slack, socket_mode, webhooks
 from handlers.config import Config, ConfigError, Secrets
 from handlers.slack.desk import SlackDesk
 from handlers.slack.slash import Errands
@@ -59,12 +59,24 @@ class Service:
         self.bolt = slack.build_app(desk, _reveal(secrets.slack_signing_secret))
         self.web = webhooks.build_app(bot, secrets.drainbot_webhook_token.get_secret_value())
         if not secrets.slack_app_token:
+            self._verifier = SignatureVerifier(_reveal(secrets.slack_signing_secret))
             self.web.router.add_post("/slack/events", self._from_slack)
 
     async def _from_slack(self, request: web.Request) -> web.Response:
+        # Bolt checks this too, but only after parsing a body that anyone may have sent.
+        if not await self._is_signed(request):
+            problem = "not signed with SLACK_SIGNING_SECRET in the last five minutes"
+            log.warning("refused a request to /slack/events: %s", problem)
+            return web.json_response({"error": problem}, status=401)
         return await to_aiohttp_response(
             await self.bolt.async_dispatch(await to_bolt_request(request))
         )
+
+    async def _is_signed(self, request: web.Request) -> bool:
+        try:
+            return self._verifier.is_valid_request(await request.read(), dict(request.headers))
+        except (ValueError, TypeError, OverflowError):
+            return False
 
 
 class OtherWriters(Worker):
@@ -105,10 +117,7 @@ async def running(
             asyncio.create_task(each.run()) for each in (*service.workers, OtherWriters(service))
         ]
         if app_token:
-            socket = AsyncSocketModeHandler(service.bolt, app_token)
-            stack.push_async_callback(socket.close_async)
-            # In the background, since it retries for as long as Slack is away.
-            tasks.append(asyncio.create_task(socket.connect_async()))  # type: ignore[no-untyped-call]
+            tasks.append(asyncio.create_task(socket_mode.stay_connected(service.bolt, app_token)))
         stack.push_async_callback(_cancel, tasks)
         stack.callback(schedule.start(bot.books, config.digest).shutdown, wait=False)
         log.info(

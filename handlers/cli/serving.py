@@ -37,10 +37,10 @@ def demo(port: int) -> None:
 
 
 def _prepare(level: int) -> None:
-    logging.basicConfig(level=level, format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    # At INFO these log every request's URL, and some URLs are secrets.
-    for name in ("httpx", "apscheduler", "slack_sdk", "slack_bolt"):
-        logging.getLogger(name).setLevel(logging.WARNING)
+    # Libraries stay at WARNING: at INFO they log URLs and bodies, some of which are secrets.
+    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
+    for name in ("bot", "handlers", "integrations"):
+        logging.getLogger(name).setLevel(level)
     # Once read, secrets are kept from child processes; and Bolt would act on these by itself.
     for name in [name for name in os.environ if name.startswith(("SLACK_", "DRAINBOT_WEBHOOK_"))]:
         del os.environ[name]

@@ -1,0 +1,38 @@
+"""The Socket Mode connection, kept up through Slack's outages."""
+
+import asyncio
+import logging
+
+import aiohttp
+from slack_bolt.adapter.socket_mode.async_handler import AsyncSocketModeHandler
+from slack_bolt.async_app import AsyncApp
+from slack_sdk.errors import SlackApiError
+
+# Also the pause between attempts to connect, during which clicks are lost.
+PING_INTERVAL = 5.0
+_OUTAGES = (aiohttp.ClientError, SlackApiError, OSError)
+
+
+def _without_outage_tracebacks(record: logging.LogRecord) -> bool:
+    if record.exc_info and isinstance(record.exc_info[1], _OUTAGES):
+        record.exc_info = None
+    return True
+
+
+client_log = logging.getLogger("slack_sdk.socket_mode")
+client_log.addFilter(_without_outage_tracebacks)
+
+
+async def stay_connected(app: AsyncApp, app_token: str) -> None:
+    """Runs until it is cancelled."""
+    handler = AsyncSocketModeHandler(app, app_token, client_log, ping_interval=PING_INTERVAL)
+    client = handler.client
+    try:
+        async with asyncio.TaskGroup() as group:
+            group.create_task(client.connect())  # type: ignore[no-untyped-call]
+            while True:
+                await asyncio.sleep(PING_INTERVAL / 2)
+                # Slack's addresses are temporary, and the client would retry a dead one for ever.
+                client.wss_uri = None
+    finally:
+        await client.close()  # type: ignore[no-untyped-call]

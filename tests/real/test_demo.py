@@ -1,0 +1,45 @@
+"""`drainbot demo`, in a real browser."""
+
+import asyncio
+import re
+import subprocess
+
+import pytest
+from playwright.async_api import async_playwright, expect
+
+from tests.labs.peers import require
+from tests.labs.process import BARE_ENV, DRAINBOT
+from tests.test_demo_page import QUIET
+
+
+@pytest.fixture
+async def demo(tmp_path):
+    """Its address. It must ignore the configuration and tokens around it, and leave nothing."""
+    (tmp_path / "drainbot.toml").write_text("not TOML")
+    env = BARE_ENV | {"TMPDIR": str(tmp_path), "SLACK_BOT_TOKEN": "xoxb-not-for-the-demo"}
+    pipes = dict.fromkeys(("stdout", "stderr"), subprocess.PIPE)
+    process = await asyncio.create_subprocess_exec(DRAINBOT, "demo", cwd=tmp_path, env=env, **pipes)
+    try:
+        line = await asyncio.wait_for(process.stdout.readline(), 30)
+        yield re.search(r"http://127\.0\.0\.1:\d+/", line.decode())[0]
+    finally:
+        process.terminate()
+        _, errors = await asyncio.wait_for(process.communicate(), 30)
+    assert (process.returncode, errors.decode()) == (0, "")
+    assert [path.name for path in tmp_path.iterdir()] == ["drainbot.toml"]
+
+
+async def test_fault_in_the_demo_becomes_a_card_whose_approval_empties_the_node(demo):
+    chromium = require("chromium", install="apt-get install chromium")
+    async with async_playwright() as playwright:
+        browser = await playwright.chromium.launch(executable_path=chromium, args=QUIET)
+        page = await browser.new_page()
+        await page.goto(demo)
+        await page.get_by_role("button", name="GPU falls off the bus").click()
+        messages = page.locator("#messages")
+        await expect(messages).to_contain_text("Drain gpu-005?", timeout=30_000)
+
+        await page.get_by_role("button", name="Approve").click()
+        await expect(messages).to_contain_text("gpu-005: drained, out of service", timeout=30_000)
+        await expect(page.locator("#fleet .out")).to_contain_text("gpu-005")
+        await browser.close()

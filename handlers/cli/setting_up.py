@@ -35,7 +35,7 @@ It starts as a dry run, which touches no cluster. When you trust it, set dry_run
 )
 def init(path: Path) -> None:
     """Write a commented configuration and the Slack app's manifest."""
-    manifest = path.with_name("manifest.yml")
+    manifest = path.parent / "manifest.yml"
     try:
         with path.open("x", encoding="utf-8") as out:
             out.write((files(__package__) / "drainbot.example.toml").read_text(encoding="utf-8"))

@@ -1,0 +1,132 @@
+"""Every kind of card, reply and form, judged by two Block Kit libraries that are not ours."""
+
+import copy
+
+import blockkit
+import pytest
+import slackblocks
+
+from bot.lifecycle import State
+from integrations.slack.card import HEADINGS
+from integrations.slack.forms import ASKING, PROPOSE
+from tests.world import ADMIN, World
+
+# Both are builders, so each JSON object is fed to its constructor.
+BUILDERS = {
+    "message": (blockkit.Message, lambda **keys: slackblocks.Message("C0123456789", **keys)),
+    "modal": (blockkit.Modal, slackblocks.ModalView),
+    "section": (blockkit.Section, slackblocks.SectionBlock),
+    "context": (blockkit.Context, slackblocks.ContextBlock),
+    "actions": (blockkit.Actions, slackblocks.ActionsBlock),
+    "input": (blockkit.Input, slackblocks.InputBlock),
+    "button": (blockkit.Button, slackblocks.Button),
+    "static_select": (blockkit.StaticSelect, slackblocks.StaticSelectMenu),
+    "multi_external_select": (blockkit.MultiExternalSelect, slackblocks.ExternalMultiSelectMenu),
+    "plain_text_input": (blockkit.PlainTextInput, slackblocks.PlainTextInput),
+    "options": (blockkit.Option, slackblocks.Option),
+    "confirm": (blockkit.Confirm, slackblocks.ConfirmationDialogue),
+    **{
+        kind: (
+            lambda kind=kind, **keys: blockkit.Text(type=kind, **keys),
+            lambda kind=kind, **keys: slackblocks.Text(type_=slackblocks.TextType(kind), **keys),
+        )
+        for kind in ("mrkdwn", "plain_text")
+    },
+}
+LIBRARIES = {"blockkit": 0, "slackblocks": 1}
+LONG = "<GPU 3> & more " * 300
+
+
+def build(node, library, key="message"):
+    if isinstance(node, list):
+        return [build(each, library, key) for each in node]
+    if not isinstance(node, dict):
+        return node
+    keys = {name: build(value, library, name) for name, value in node.items() if name != "type"}
+    return BUILDERS[node.get("type", key)][LIBRARIES[library]](**keys)
+
+
+def judge(payload, library):
+    built = build(payload, library)
+    # slackblocks checks as it constructs, blockkit only when asked for the JSON.
+    if library == "blockkit":
+        built.build()
+
+
+class Recording(World):
+    """Keeps every version of every message, since edits replace them."""
+
+    def __init__(self, *args, **settings):
+        super().__init__(*args, **settings)
+        self.shown, self.forms = [], []
+
+    def call_slack(self, method, arguments, token):
+        if "blocks" in arguments:
+            self.shown.append({key: copy.deepcopy(arguments[key]) for key in ("text", "blocks")})
+        elif "view" in arguments:
+            self.forms.append(copy.deepcopy(arguments["view"]))
+        return super().call_slack(method, arguments, token)
+
+
+async def tour(world):
+    """Take nodes through every state, and open every form."""
+    await world.command("")
+    world.cluster.submit(["gpu01"], name=LONG[:900], protected="is interactive")
+    await world.alert("gpu01", "critical", summary=LONG)
+    card = world.card()
+    await world.click("Cordon only", card)
+    await world.choose("Stop now", card)
+    await world.drain("gpu02")
+    await world.click("Override", user=ADMIN)
+    await world.click("Cancel")
+    await world.click("False alarm", card, ADMIN)
+    await world.give_reason("Force", LONG[:900], card)
+    await world.click("Return", card)
+    await world.wait("10m")
+
+    await world.alert("gpu03")
+    await world.click("Deny")
+    await world.alert("gpu04", kind="thermal")
+    await world.alert("gpu04", kind="thermal", status="resolved")
+    await world.alert("no-such-node")
+    await world.command(f"gpu[10-20] {LONG}")
+    await world.wait("25h")
+
+    for node in ("gpu05", "gpu06", "gpu07"):
+        world.cluster.drain_by_hand(node, LONG[:900])
+    await world.wait("1m")
+    for text in ("status", "history gpu01", "digest", "help", "stauts"):
+        await world.command(text)
+    world.cluster.resume_by_hand("gpu05")
+    world.cluster.remove("gpu06")
+    await world.command("retire gpu07 replaced")
+    await world.wait("1m")
+
+    # A card is headed by its first state, so these two need cards of their own.
+    await world.drain("gpu08")
+    world.cluster.remove("gpu08")
+    await world.wait("1m")
+    await world.drain("gpu09")
+    await world.command("retire gpu09 replaced")
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
+async def test_every_kind_of_card_and_form_passes(make_world, library):
+    checks = [{"name": "nhc", "command": "nhc"}]
+    world = make_world(Recording, max_out=1, poll="1m", cluster={"checks": checks})
+    world.cluster.check_seconds = 60
+    await tour(await world.start())
+
+    texts = "\n".join(message["text"] for message in world.shown)
+    assert [s for s in State if HEADINGS[s][1].partition("{}")[2] + "*" not in texts] == []
+    assert {form["callback_id"] for form in world.forms} == {PROPOSE, *(a.value for a in ASKING)}
+    private = [{"text": each.text, "blocks": each.blocks} for each in world.slack.ephemerals]
+    for payload in (*world.shown, *private, *world.forms):
+        judge(payload, library)
+
+
+@pytest.mark.parametrize("library", LIBRARIES)
+def test_the_libraries_do_refuse_what_slack_would(library):
+    section = {"type": "section", "text": {"type": "mrkdwn", "text": "x" * 3001}}
+    with pytest.raises(Exception, match="3000"):
+        judge({"text": "long", "blocks": [section]}, library)

@@ -1,20 +1,27 @@
-"""The worker for everything that needs no scheduler, and so goes on while one is down."""
+"""The worker for triage and timers, which go on while a scheduler is down."""
+
+import asyncio
+from collections.abc import Mapping
+from contextlib import suppress
+from itertools import starmap
 
 from bot import reminders
 from bot.fleet import Fleet
 from bot.ledger import Books, Ledger
+from bot.ports import Scheduler, SchedulerError
 from bot.triage.sorting import Sorter
 from bot.worker import NEVER, Worker
 
 # Small enough that a click never waits long behind a flood of alerts.
 BATCH = 200
 RECHECK_UNREAD = 1.0
+LOOKUP_TIMEOUT = 5.0
 
 
 class Clerk(Worker):
-    def __init__(self, books: Books, fleet: Fleet) -> None:
+    def __init__(self, books: Books, fleet: Fleet, schedulers: Mapping[str, Scheduler]) -> None:
         super().__init__(books.clock)
-        self._books, self._fleet = books, fleet
+        self._books, self._fleet, self._schedulers = books, fleet, schedulers
         self._sorted_to = 0
         self._some_wait = False
         books.listeners.append(self._notice)
@@ -24,7 +31,9 @@ class Clerk(Worker):
             signals = ledger.store.signals.pending(self._sorted_to, BATCH)
             sorter = Sorter(ledger, self._fleet)
             sorter.sort(signals)
-        self._some_wait |= sorter.waiting
+        self._some_wait |= sorter.waiting or bool(sorter.unknown_names)
+        if sorter.unknown_names and not self.tasks:
+            self.spawn(self._ask_about(sorter.unknown_names))
         if len(signals) == BATCH:
             self._sorted_to = signals[-1].id
             return 0
@@ -35,6 +44,18 @@ class Clerk(Worker):
         self._sorted_to, self._some_wait = 0, False
         with self._books.open() as ledger:
             return min(recheck, reminders.expire(ledger), reminders.escalate(ledger))
+
+    async def _ask_about(self, names: set[str]) -> None:
+        found: dict[str, Mapping[str, str]] = {}
+
+        async def ask(cluster: str, scheduler: Scheduler) -> None:
+            with suppress(SchedulerError, TimeoutError):
+                async with asyncio.timeout(LOOKUP_TIMEOUT):
+                    found[cluster] = await scheduler.hosts_of(names)
+
+        await asyncio.gather(*starmap(ask, self._schedulers.items()))
+        self._fleet.learn_agents(names, found)
+        self.wake()
 
     def _notice(self, ledger: Ledger) -> None:
         if ledger.touched:

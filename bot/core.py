@@ -27,7 +27,7 @@ class Bot:
             closing.forget_removed_clusters(ledger)
             dry_run.switch_mode(ledger)
         self.fleet = Fleet(site.clusters, store.drains.open(), clock)
-        self.clerk = Clerk(self.books, self.fleet)
+        self.clerk = Clerk(self.books, self.fleet, schedulers)
         self.reconcilers = {
             name: Reconciler(
                 name,
@@ -71,8 +71,8 @@ class Bot:
         return {wanted.job: places}
 
     async def close(self) -> None:
-        for reconciler in self.reconcilers.values():
-            await reconciler.close()
+        for worker in self.workers:
+            await worker.close()
 
 
 def drains_at(store: Store, places: Sequence[Place]) -> list[Drain]:

@@ -17,6 +17,8 @@ def gpus_of(work: Workload, drain: Drain) -> int:
 
 def loss(work: Workload, drain: Drain, at: float) -> float:
     """The GPU-hours that a stop at this moment throws away, over the whole job."""
+    if work.replaceable:
+        return 0.0
     return gpus_of(work, drain) * max(0.0, at - (work.started_at or at)) / HOUR
 
 

@@ -1,6 +1,6 @@
 """A dry run: the real cluster is read, and every write is only pretended."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
 from bot.desk.deciding import propose_again
@@ -10,10 +10,12 @@ from bot.model import (
     CheckJob,
     CheckOutput,
     Drain,
+    Fate,
     Mark,
     Node,
     Origin,
     Snapshot,
+    Whereabouts,
     Workload,
 )
 from bot.ports import Scheduler
@@ -53,6 +55,17 @@ class Pretend:
 
     async def nodes_of(self, job: str) -> list[str]:
         return await self._real.nodes_of(job)
+
+    async def hosts_of(self, names: Collection[str]) -> Mapping[str, str]:
+        return await self._real.hosts_of(names)
+
+    async def trace(self, stopped: Sequence[Workload]) -> Mapping[str, Whereabouts]:
+        return {work.key: Whereabouts(Fate.RUNNING, work.nodes) for work in stopped}
+
+    async def let_go(self, nodes: Sequence[Node]) -> None:
+        for node in nodes:
+            if not node.out:
+                self._marks.pop(node.name, None)
 
     async def isolate(self, nodes: Sequence[Node], mark: Mark) -> None:
         for node in nodes:

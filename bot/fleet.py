@@ -16,6 +16,8 @@ MAX_SELECTION = 10_000
 # A name may be in two clusters, so at the start all get a moment to answer. A dead one must not
 # hold up the rest for longer.
 START_GRACE = 3.0
+# Agents come and go, and their addresses are used again.
+AGENTS_LAST = 60.0
 
 
 class NotRead(Exception):
@@ -36,6 +38,7 @@ class Fleet:
         self.unread = set(self.nodes)
         self._clock, self._started = clock, clock()
         self._index: dict[str, list[Place]] | None = None
+        self._agents: dict[str, tuple[float, list[Place]]] = {}
         # Nodes that are out can be named even while their scheduler is down.
         for drain in open_drains:
             if drain.cluster in self.nodes:
@@ -68,6 +71,24 @@ class Fleet:
         if self.unread.intersection(clusters):
             raise NotRead
         return []
+
+    def behind_agent(self, hints: Sequence[str]) -> list[Place] | None:
+        """The node whose monitoring agent a hint names. None if the schedulers must be asked."""
+        answers = [self._agents.get(host_of(hint), (0, [])) for hint in hints]
+        if any(until < self._clock() for until, _ in answers):
+            return None
+        return next((places for _, places in answers if places), [])
+
+    def learn_agents(self, asked: Iterable[str], found: Mapping[str, Mapping[str, str]]) -> None:
+        """`found` has, for each cluster, the node behind each name."""
+        now = self._clock()
+        self._agents = {name: known for name, known in self._agents.items() if known[0] >= now}
+        for name in asked:
+            places = [
+                Place(cluster, hosts[name]) for cluster, hosts in found.items() if name in hosts
+            ]
+            known = [place for place in places if place.node in self.nodes[place.cluster]]
+            self._agents[name] = (now + AGENTS_LAST, known)
 
     def select(self, expression: str, jobs: Jobs | None = None) -> list[Place]:
         """The nodes that a person named. Raises Declined unless every name is one node."""
@@ -149,7 +170,7 @@ class Fleet:
             return exact
         if self._index is None:
             self._index = self._build_index()
-        host = _host(hint)
+        host = host_of(hint)
         for key in (host, _short(host), f"{_short(host)}."):
             if found := [place for place in self._index.get(key, ()) if place.cluster in clusters]:
                 return found
@@ -175,7 +196,7 @@ def suggest(word: str, choices: Iterable[str]) -> str:
     return f" Did you mean {literal(by_folded[best])}?" if best else ""
 
 
-def _host(text: str) -> str:
+def host_of(text: str) -> str:
     """Without scheme, port or path."""
     host = re.sub(r"^\w+://", "", text.strip().casefold()).partition("/")[0]
     if host.startswith("["):

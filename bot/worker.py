@@ -8,7 +8,9 @@ import asyncio
 import logging
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Coroutine
 from contextlib import suppress
+from typing import Any
 
 from bot.ports import Clock
 
@@ -20,8 +22,26 @@ LONGEST_SLEEP = 60.0
 PAUSE_AFTER_ERROR = 5.0
 
 
-class Worker(ABC):
+class Background:
+    """Owns tasks that run beside their starter."""
+
+    def __init__(self) -> None:
+        self.tasks: set[asyncio.Task[None]] = set()
+
+    def spawn(self, work: Coroutine[Any, Any, None]) -> None:
+        task = asyncio.create_task(work)
+        self.tasks.add(task)
+        task.add_done_callback(self.tasks.discard)
+
+    async def close(self) -> None:
+        for task in self.tasks:
+            task.cancel()
+        await asyncio.gather(*self.tasks, return_exceptions=True)
+
+
+class Worker(Background, ABC):
     def __init__(self, clock: Clock) -> None:
+        super().__init__()
         self.clock = clock
         self.due = 0.0
         self._woken = asyncio.Event()

@@ -17,6 +17,7 @@ from bot.prose import Text, clean
 NODE_LABELS = (
     *("node", "nodename", "node_name", "kubernetes_node", "exported_node", "k8s_node_name"),
     *("Hostname", "hostname", "host", "instance"),
+    *("pod", "kubernetes_pod_name"),
 )
 _SEVERITIES = {
     **dict.fromkeys(("critical", "crit", "fatal", "emergency", "page"), Severity.CRITICAL),

@@ -111,7 +111,7 @@ class World:
         await self.start()
 
     def _tasks(self):
-        owners = [self.service.api, *self.bot.reconcilers.values()]
+        owners = [self.service.api, *self.service.workers]
         return [task for owner in owners for task in owner.tasks if not task.done()]
 
     async def settle(self):

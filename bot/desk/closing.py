@@ -81,7 +81,7 @@ def retire(ledger: Ledger, drains: Sequence[Drain], reason: str) -> Result:
         note_decision(ledger, drain, "retired")
         text = f"Retired by {who(ledger.actor.id)}, and left out: {reason}"
         ledger.transition(drain, State.RETIRED, text, reason=reason)
-        _disown(ledger, drain)
+        disown(ledger, drain)
         ledger.store.retirements.add(
             Retirement(cluster=drain.cluster, node=drain.node, identity=drain.identity)
         )
@@ -91,16 +91,16 @@ def retire(ledger: Ledger, drains: Sequence[Drain], reason: str) -> Result:
 def forget_removed_clusters(ledger: Ledger) -> None:
     for drain in ledger.store.drains.open():
         if drain.cluster not in ledger.site.clusters:
-            _disown(ledger, drain)
+            disown(ledger, drain)
             text = "Its cluster has left the configuration. The node is left as it is."
             ledger.transition(drain, State.GONE, text)
 
 
-def _disown(ledger: Ledger, drain: Drain) -> None:
-    """Leave the node out, with nothing that would ever put it back."""
+def disown(ledger: Ledger, drain: Drain) -> None:
+    """Leave the node as it is, with nothing that would ever put it back."""
     for hold in ledger.store.holds.of_drain(drain):
         if hold.kind is HoldKind.ISOLATION:
-            ledger.store.holds.remove(hold)
+            ledger.store.holds.change(hold, kind=HoldKind.TRACES, tried_at=ledger.now, trouble=None)
 
 
 def end_checks(ledger: Ledger, drain: Drain, text: str) -> None:

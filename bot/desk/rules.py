@@ -73,8 +73,9 @@ def objection(action: Action, drain: Drain) -> str:
         return "has no open fault."
     if action is Action.OVERRIDE and (drain.override or not drain.waiting.startswith(QUEUED)):
         return "is not held up by a limit."
-    if action is Action.FORCE and not (drain.blocked and drain.work):
-        return "is not blocked by any work."
+    forceable = any(not work.beyond_force for work in drain.workloads)
+    if action is Action.FORCE and not (drain.blocked and forceable):
+        return "is not blocked by any work that Force could stop."
     return ""
 
 

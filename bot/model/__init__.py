@@ -18,7 +18,6 @@ from bot.model.drains import (
     Ending,
     Hold,
     HoldKind,
-    Move,
     Origin,
     Place,
     Plan,
@@ -29,6 +28,7 @@ from bot.model.drains import (
     Verdict,
     Way,
 )
+from bot.model.moves import Move, Stop
 from bot.model.people import BOT, Actor, Declined, Role, policy_actor
 from bot.model.records import Channel, Entry, Errand, Letter, Line, Pause, Retirement, Standing
 from bot.model.signals import (
@@ -81,6 +81,7 @@ __all__ = [
     "Signal",
     "Snapshot",
     "Standing",
+    "Stop",
     "Trouble",
     "Verdict",
     "Way",

@@ -69,7 +69,7 @@ class Workload(BaseModel, frozen=True):
     ends_by: float | None = None
     """Its time limit, if it has one."""
     replaceable: bool = False
-    """A copy of a service, which is simply made again elsewhere: it loses no work, and never ends."""
+    """A copy of a service, simply made again elsewhere: it loses no work, and never ends."""
     warnings: tuple[Text, ...] = ()
     """What a person should know before approving, as predicates: "will lose its local data"."""
     protected: Text = ""

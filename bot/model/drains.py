@@ -183,22 +183,11 @@ class Trouble(BaseModel, frozen=True):
     retry_at: float
 
 
-class Move(BaseModel):
-    id: int = 0
-    cluster: str
-    work: Workload
-    opened_at: float
-    tried_at: float = 0
-    forced: bool = False
-    stopped_at: float | None = None
-    """When the scheduler accepted the stop."""
-    closed_at: float | None = None
-    trouble: Trouble | None = None
-
-
 class HoldKind(StrEnum):
     ISOLATION = "isolation"
     CHECK = "check"
+    TRACES = "traces"
+    """What is left of an isolation that is no longer ours to keep up."""
 
 
 class Hold(BaseModel):

@@ -1,16 +1,18 @@
 """The stages of a pass, in order."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from bot.lifecycle import State
-from bot.model import Drain, HoldKind
+from bot.model import Drain, HoldKind, Whereabouts
 from bot.prose import some
-from bot.reconciler import admission, evacuation, holding, validation, watching
+from bot.reconciler import admission, aftercare, evacuation, holding, validation, watching
 from bot.reconciler.passes import Pass
 from bot.reconciler.steps import Step
 
 
-def run(this: Pass, ended: Sequence[Step], *, whole: bool) -> None:
+def run(
+    this: Pass, ended: Sequence[Step], traces: Mapping[str, Whereabouts], *, whole: bool
+) -> None:
     for step in ended:
         step.conclude(this)
     for drain in this.drains:
@@ -33,7 +35,7 @@ def run(this: Pass, ended: Sequence[Step], *, whole: bool) -> None:
         _publish(this, drain)
     holding.sweep(this, writes, whole=whole)
     writes.send()
-    evacuation.close_moves(this)
+    aftercare.follow_moves(this, traces)
 
 
 def _act(this: Pass, drain: Drain, writes: holding.Writes, *, may_move_work: bool) -> None:

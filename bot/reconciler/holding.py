@@ -6,7 +6,7 @@ from bot.lifecycle import State
 from bot.model import Drain, Hold, HoldKind, Mark, Node
 from bot.reconciler import validation
 from bot.reconciler.passes import Pass
-from bot.reconciler.steps import Isolate, Release
+from bot.reconciler.steps import Isolate, LetGo, Release
 from bot.units import DAY
 
 # How long after it was sent a write that timed out is still looked out for.
@@ -19,6 +19,7 @@ class Writes:
         self._this = this
         self._closing: dict[Mark, list[Hold]] = defaultdict(list)
         self._opening: list[Hold] = []
+        self._leaving: list[Hold] = []
 
     def isolate(self, drain: Drain, hold: Hold) -> None:
         if self._this.may_try(drain, hold.trouble):
@@ -35,11 +36,16 @@ class Writes:
             self._this.store.holds.change(hold, releasing=True)
             self._opening.append(hold)
 
+    def let_go(self, hold: Hold) -> None:
+        self._leaving.append(hold)
+
     def send(self) -> None:
+        if self._leaving:
+            self._this.send(LetGo(self._leaving, self._nodes(self._leaving)))
         for mark, holds in self._closing.items():
-            self._this.steps.append(Isolate(holds, self._nodes(holds), mark))
+            self._this.send(Isolate(holds, self._nodes(holds), mark))
         if self._opening:
-            self._this.steps.append(Release(self._opening, self._nodes(self._opening)))
+            self._this.send(Release(self._opening, self._nodes(self._opening)))
 
     def _nodes(self, holds: list[Hold]) -> list[Node]:
         return [self._this.nodes[hold.node] for hold in holds]
@@ -63,28 +69,35 @@ def requests_still_closing(this: Pass) -> set[int]:
 
 def sweep(this: Pass, writes: Writes, *, whole: bool) -> None:
     """Remove the holds that no drain of ours wants any more."""
-    ours = {drain.node: drain for drain in this.drains if drain.state.is_ours}
+    ours = {drain.node: drain.id for drain in this.drains if drain.state.is_ours}
     for hold in [hold for holds in this.holds.values() for hold in holds]:
-        if hold.node in ours and ours[hold.node].id == hold.drain_id:
-            continue
+        wanted = ours.get(hold.node) == hold.drain_id and hold.kind is not HoldKind.TRACES
         node = this.fresh(hold.node)
-        if hold.node in this.unsettled or not (node or whole):
+        if wanted or hold.node in this.unsettled or not (node or whole):
             continue
         drain = this.store.drains[hold.drain_id]
         if this.freeze(drain):
             continue
+        expired = this.now > hold.tried_at + LOOKOUT
         if hold.kind is HoldKind.CHECK:
             if this.may_try(drain, hold.trouble):
                 validation.clear(this, drain, hold)
+        elif hold.kind is HoldKind.TRACES:
+            if expired or hold.node in ours or drain.state is State.GONE or not node:
+                this.drop_hold(hold)
+            elif this.may_try(drain, hold.trouble):
+                writes.let_go(hold)
         elif node and node.marked_by == hold.request_id and drain.state in _PUT_BACK:
             # A newer drain on the node will write its own mark over the late one.
             if hold.node not in ours:
-                if not hold.trouble:
-                    this.ledger.record(
-                        drain, "undone", "A write that had timed out landed late. Undoing it."
-                    )
-                writes.release(drain, hold)
-        elif this.now > hold.tried_at + LOOKOUT:
+                _undo_late_write(this, writes, drain, hold)
+        elif expired:
             this.drop_hold(hold)
         else:
             this.store.holds.change(hold, trouble=None)
+
+
+def _undo_late_write(this: Pass, writes: Writes, drain: Drain, hold: Hold) -> None:
+    if not hold.trouble:
+        this.ledger.record(drain, "undone", "A write that had timed out landed late. Undoing it.")
+    writes.release(drain, hold)

@@ -5,13 +5,14 @@ flight when the snapshot began, so such a node is left out of that pass, and rea
 steps have ended.
 """
 
-import asyncio
 import logging
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 
 from bot.fleet import Fleet
 from bot.ledger import Books, Ledger
+from bot.model import Whereabouts
 from bot.ports import Scheduler, SchedulerError
 from bot.prose import literal
 from bot.reconciler import decide
@@ -35,7 +36,6 @@ class Reconciler(Worker):
         self._in_flight: Counter[str] = Counter()
         self._ended: list[Step] = []
         self._own_ledger: Ledger | None = None
-        self.tasks: set[asyncio.Task[None]] = set()
         books.listeners.append(self._notice)
 
     def look_at(self, nodes: Iterable[str]) -> None:
@@ -70,6 +70,7 @@ class Reconciler(Worker):
         started, unsettled, ended = self.clock(), set(self._in_flight), list(self._ended)
         try:
             snapshot = await self.scheduler.observe(names, whole=whole)
+            traces = await self._trace(names, whole=whole)
         except SchedulerError as error:
             # Whatever happened meanwhile, slots must be counted afresh.
             self._next_whole = 0
@@ -83,7 +84,7 @@ class Reconciler(Worker):
             self._own_ledger = ledger
             self._report(ledger, "")
             this = Pass(ledger, self.cluster, self._fleet.nodes[self.cluster], snapshot, unsettled)
-            decide.run(this, ended, whole=whole)
+            decide.run(this, ended, traces, whole=whole)
         del self._ended[: len(ended)]
         if whole:
             self._next_whole = started + self._poll
@@ -94,9 +95,15 @@ class Reconciler(Worker):
             self._looks[name] = min(at, self._looks.get(name, at))
         for step in this.steps:
             self._in_flight.update(step.touches)
-            task = asyncio.create_task(self._send(step))
-            self.tasks.add(task)
-            task.add_done_callback(self.tasks.discard)
+            self.spawn(self._send(step))
+
+    async def _trace(self, names: set[str], *, whole: bool) -> Mapping[str, Whereabouts]:
+        """Only news hangs on this, so a failure holds up no drain."""
+        followed = self._books.store.moves.followed(self.cluster)
+        if wanted := [move.work for move in followed if whole or move.node in names]:
+            with suppress(SchedulerError):
+                return await self.scheduler.trace(wanted)
+        return {}
 
     async def _send(self, step: Step) -> None:
         await step.attempt(self.scheduler)
@@ -127,7 +134,5 @@ class Reconciler(Worker):
             ledger.announce("reachable", f"Cluster {name} answers again.")
 
     async def close(self) -> None:
-        for task in self.tasks:
-            task.cancel()
-        await asyncio.gather(*self.tasks, return_exceptions=True)
+        await super().close()
         await self.scheduler.close()

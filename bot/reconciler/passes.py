@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING
 
 from bot.ledger import Ledger
-from bot.model import Drain, Hold, HoldKind, Node, Snapshot, Trouble
+from bot.model import Drain, Hold, HoldKind, Move, Node, Snapshot, Trouble, Workload
 from bot.prose import who
 
 if TYPE_CHECKING:
@@ -34,13 +34,14 @@ class Pass:
         self.snapshot, self.unsettled = snapshot, unsettled
         self.pause = self.store.pauses.current()
         self.retired = self.store.retirements.of_cluster(cluster)
-        self.moves = {move.work.key: move for move in self.store.moves.open(cluster)}
+        self.moves = {move.work.job: move for move in self.store.moves.open(cluster)}
         self.holds: dict[str, list[Hold]] = defaultdict(list)
         for hold in self.store.holds.of_cluster(cluster):
             self.holds[hold.node].append(hold)
         self._drains = self.store.drains.open(cluster)
 
         self.steps: list[Step] = []
+        self._touched: set[str] = set()
         self.looks: dict[str, float] = {}
         self.waits: dict[int, str] = {}
         self.blocks: dict[int, list[str]] = defaultdict(list)
@@ -61,7 +62,36 @@ class Pass:
 
     def is_foreign(self, node: Node) -> bool:
         """Out, and not by any hold of ours."""
-        return node.out and all(hold.request_id != node.marked_by for hold in self.holds[node.name])
+        return node.out and not any(
+            hold.request_id == node.marked_by and hold.kind is not HoldKind.TRACES
+            for hold in self.holds[node.name]
+        )
+
+    def send(self, step: "Step") -> None:
+        self.steps.append(step)
+        self._touched.update(step.touches)
+
+    def is_busy_with(self, key: str) -> bool:
+        return key in self.unsettled or key in self._touched
+
+    def move_of(self, drain: Drain, work: Workload) -> Move:
+        if work.job not in self.moves:
+            move = Move(
+                cluster=self.cluster,
+                work=work,
+                node=drain.node,
+                drain_ids=(drain.id,),
+                opened_at=self.now,
+            )
+            self.moves[work.job] = self.store.moves.add(move)
+        move = self.moves[work.job]
+        self.store.moves.change(move, drain_ids=tuple(sorted({*move.drain_ids, drain.id})))
+        return move
+
+    def tell(self, move: Move, event: str, text: str, by: str = "") -> None:
+        """Record it on every drain that shares the move."""
+        for drain_id in move.drain_ids:
+            self.ledger.record(self.store.drains[drain_id], event, text, by=by)
 
     def hold(self, drain: Drain, kind: HoldKind) -> Hold | None:
         mine = (each for each in self.holds[drain.node] if each.drain_id == drain.id)

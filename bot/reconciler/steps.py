@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from bot.model import Hold, Mark, Move, Node, Trouble
+from bot.model import Hold, Mark, Node, Stop, Trouble
 from bot.ports import Refused, Scheduler, SchedulerError, TryAgain
 from bot.prose import clean
 
@@ -101,16 +101,30 @@ class Release(Write):
         await scheduler.release(nodes)
 
 
-class Stop(Step):
-    def __init__(self, move: Move, node: Node) -> None:
-        super().__init__([node])
-        self._move = move
-        self.touches.append(move.work.key)
-
+class LetGo(HoldStep):
     async def perform(self, scheduler: Scheduler, nodes: Sequence[Node]) -> None:
-        await scheduler.stop(self._move.work, nodes[0], force=self._move.forced)
+        await scheduler.let_go(nodes)
 
     def conclude(self, this: "Pass") -> None:
-        if move := this.moves.get(self._move.work.key):
-            trouble = self.trouble(this, self.nodes[0].name, move.trouble)
-            this.store.moves.change(move, trouble=trouble, stopped_at=None if trouble else this.now)
+        super().conclude(this)
+        for hold in self.holds(this):
+            if not hold.trouble:
+                this.drop_hold(hold)
+
+
+class SendStop(Step):
+    def __init__(self, stop: Stop, node: Node) -> None:
+        super().__init__([node])
+        self._stop = stop
+        self.touches.append(stop.work.key)
+
+    async def perform(self, scheduler: Scheduler, nodes: Sequence[Node]) -> None:
+        await scheduler.stop(self._stop.work, nodes[0], force=self._stop.forced)
+
+    def conclude(self, this: "Pass") -> None:
+        if move := this.moves.get(self._stop.work.job):
+            trouble = self.trouble(this, self.nodes[0].name, self._stop.trouble)
+            stop = self._stop.model_copy(
+                update={"trouble": trouble, "accepted_at": None if trouble else this.now}
+            )
+            this.store.moves.change(move, stops=move.stops | {stop.work.key: stop})

@@ -43,8 +43,10 @@ def run_next(this: Pass, drain: Drain) -> None:
         this.look_at(drain.node, this.now)
         return
     hold = this.hold(drain, HoldKind.CHECK)
-    if not hold and drain.work:
-        titles = some([work.title for work in drain.workloads])
+    # A service that uses no GPU is in no check's way, and would never end by itself.
+    in_the_way = [work for work in drain.workloads if work.gpus or not work.replaceable]
+    if not hold and in_the_way:
+        titles = some([work.title for work in in_the_way])
         this.waits[drain.id] = f"The checks need an empty node, and wait for {titles}."
         return
     hold = hold or this.add_hold(drain, HoldKind.CHECK)
@@ -57,11 +59,11 @@ def run_next(this: Pass, drain: Drain) -> None:
         return
     this.store.holds.change(hold, tried_at=this.now)
     job = CheckJob(_run_id(drain, index), check.command, check.timeout, drain.mark)
-    this.steps.append(RunCheck(hold, this.nodes[drain.node], job, index))
+    this.send(RunCheck(hold, this.nodes[drain.node], job, index))
 
 
 def clear(this: Pass, drain: Drain, hold: Hold) -> None:
-    this.steps.append(ClearChecks(hold, this.nodes.get(hold.node, Node(hold.node)), drain.mark))
+    this.send(ClearChecks(hold, this.nodes.get(hold.node, Node(hold.node)), drain.mark))
 
 
 class RunCheck(HoldStep):

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from bot.cost import PRICES_LAST
+from bot.desk.closing import disown
 from bot.desk.deciding import announce_late_work, keep_reason_as_fault, propose_again
 from bot.lifecycle import State
 from bot.model import Drain, Hold, HoldKind, Node, Origin, Sighting, Workload
@@ -119,7 +120,7 @@ def _back_in_service(this: Pass, drain: Drain, hold: Hold) -> None:
 def _yield_to_them(this: Pass, drain: Drain, node: Node, what: str) -> None:
     reason = node.reason or NO_REASON
     text = f"{what}: “{reason}”. I leave that as it is, unless you take over."
-    this.drop_hold(this.hold(drain, HoldKind.ISOLATION))
+    _disown(this, drain)
     was_ours = drain.state.is_ours
     if not was_ours and not drain.faults:
         keep_reason_as_fault(this.ledger, drain)
@@ -150,8 +151,13 @@ def _lifted(this: Pass, drain: Drain, text: str) -> None:
 
 
 def _close(this: Pass, drain: Drain, state: State, text: str) -> None:
-    this.drop_hold(this.hold(drain, HoldKind.ISOLATION))
+    _disown(this, drain)
     this.ledger.transition(drain, state, text)
+
+
+def _disown(this: Pass, drain: Drain) -> None:
+    disown(this.ledger, drain)
+    this.reload_holds(drain)
 
 
 def _follow_work(this: Pass, drain: Drain, found: Sequence[Workload]) -> None:
@@ -180,7 +186,9 @@ def _follow_work(this: Pass, drain: Drain, found: Sequence[Workload]) -> None:
 
 
 def _announce_departures(this: Pass, drain: Drain, left: Sequence[Workload]) -> None:
-    if moved := [work.title for work in left if work.key in this.moves]:
-        this.ledger.record(drain, "work_stopped", f"Stopped, and off the node: {some(moved)}.")
-    if ended := [work.title for work in left if work.key not in this.moves]:
-        this.ledger.record(drain, "work_ended", f"Ended: {some(ended)}.")
+    jobs = [work for work in left if not work.replaceable]
+    moved = {work.key for work in jobs if (move := this.moves.get(work.job)) and move.stops}
+    if titles := [work.title for work in jobs if work.key in moved]:
+        this.ledger.record(drain, "work_stopped", f"Stopped, and off the node: {some(titles)}.")
+    if titles := [work.title for work in jobs if work.key not in moved]:
+        this.ledger.record(drain, "work_ended", f"Ended: {some(titles)}.")

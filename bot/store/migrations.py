@@ -62,12 +62,13 @@ def first_format(db: Database) -> None:
             id INTEGER PRIMARY KEY AUTOINCREMENT,
             cluster TEXT NOT NULL,
             work JSON TEXT NOT NULL,
+            node TEXT NOT NULL,
+            drain_ids JSON TEXT NOT NULL,
             opened_at REAL NOT NULL,
-            tried_at REAL NOT NULL,
-            forced INTEGER NOT NULL,
-            stopped_at REAL,
-            closed_at REAL,
-            trouble JSON TEXT
+            stops JSON TEXT NOT NULL,
+            left_at REAL,
+            reported_waiting INTEGER NOT NULL,
+            closed_at REAL
         );
         CREATE INDEX open_moves ON moves (cluster) WHERE closed_at IS NULL;
 

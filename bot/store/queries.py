@@ -59,6 +59,9 @@ class Moves(Table[Move]):
     def open(self, cluster: str) -> list[Move]:
         return self._list("closed_at IS NULL AND cluster = ?", cluster)
 
+    def followed(self, cluster: str) -> list[Move]:
+        return self._list("closed_at IS NULL AND cluster = ? AND left_at IS NOT NULL", cluster)
+
 
 class Holds(Table[Hold]):
     def of_cluster(self, cluster: str) -> list[Hold]:

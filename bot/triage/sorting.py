@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from bot.desk.closing import fail_checks
-from bot.fleet import Fleet, NotRead, suggest
+from bot.fleet import Fleet, NotRead, host_of, suggest
 from bot.ledger import Ledger
 from bot.lifecycle import State
 from bot.model import (
@@ -27,6 +27,8 @@ class Sorter:
         self._ledger, self._store, self._fleet = ledger, ledger.store, fleet
         self._mutes = self._store.mutes.active(ledger.now)
         self._strays: list[tuple[Signal, list[Place]]] = []
+        self.unknown_names: set[str] = set()
+        """Some signals wait for the schedulers to be asked about these."""
         self.waiting = False
         """Some signals wait for a cluster to be read."""
 
@@ -44,6 +46,11 @@ class Sorter:
         except NotRead:
             self.waiting = True
             return
+        if not places:
+            if (behind := self._fleet.behind_agent(signal.hints)) is None:
+                self.unknown_names.update(map(host_of, signal.hints))
+                return
+            places = behind
         if len(places) != 1:
             self._strays.append((signal, places))
             return

@@ -6,11 +6,11 @@ applies whatever fell due since the last one, in the order it fell due.
 
 import dataclasses
 import itertools
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from math import inf
 from typing import Any
 
-from bot.model import CheckJob, CheckOutput, Mark, Node, Snapshot, Workload
+from bot.model import CheckJob, CheckOutput, Fate, Mark, Node, Snapshot, Whereabouts, Workload
 from bot.ports import Clock, Refused, TryAgain
 from bot.prose import clean, duration
 
@@ -43,6 +43,7 @@ class SimulatedCluster:
         self.check_seconds = 0.0
         self.check_results: Callable[[str, str], CheckOutput] = lambda *_: CheckOutput(0, "")
         self.writes: list[tuple[str, tuple[str, ...] | str]] = []
+        self.agents: dict[str, str] = {}
         self._clock = clock
         self._nodes = {node.name: node for node in nodes}
         self._jobs: dict[str, SimJob] = {}
@@ -136,6 +137,17 @@ class SimulatedCluster:
         self._answer("nodes_of")
         return list(self._jobs[job].nodes) if job in self._jobs else []
 
+    async def hosts_of(self, names: Collection[str]) -> Mapping[str, str]:
+        self._answer("hosts_of")
+        return {name: self.agents[name] for name in names if name in self.agents}
+
+    async def trace(self, stopped: Sequence[Workload]) -> Mapping[str, Whereabouts]:
+        self._answer("trace")
+        return {work.key: self._whereabouts(work) for work in stopped}
+
+    async def let_go(self, nodes: Sequence[Node]) -> None:
+        self._answer("let_go")
+
     async def isolate(self, nodes: Sequence[Node], mark: Mark) -> None:
         closed = self._closed(mark.request, mark.reason)
         self._answer("isolate", lambda: self._write("isolate", nodes, closed))
@@ -171,6 +183,13 @@ class SimulatedCluster:
         self._advance()
         effect()
         self._advance()
+
+    def _whereabouts(self, work: Workload) -> Whereabouts:
+        if (job := self._jobs.get(work.id)) is None:
+            return Whereabouts(Fate.ENDED)
+        if job.state == "running" and job.work.run != work.run:
+            return Whereabouts(Fate.RUNNING, job.nodes)
+        return Whereabouts(Fate.WAITING, why="no free node" if job.state == "pending" else "")
 
     def _closed(self, request: int | None, reason: str) -> dict[str, Any]:
         taken = {"taken_by": "root", "out_since": self._clock()}

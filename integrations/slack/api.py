@@ -1,6 +1,5 @@
 """Calls to Slack, with every way of failing turned into one error."""
 
-import asyncio
 import logging
 from collections.abc import Coroutine
 from typing import Any
@@ -10,6 +9,7 @@ import httpx
 from slack_sdk.errors import SlackApiError, SlackClientError
 from slack_sdk.web.async_client import AsyncWebClient
 
+from bot.worker import Background
 from integrations.slack.blocks import Block, Post
 
 log = logging.getLogger(__name__)
@@ -50,10 +50,10 @@ def web_client(token: str | None, api_url: str) -> AsyncWebClient:
     return AsyncWebClient(token=token, base_url=api_url, retry_handlers=[], timeout=TIMEOUT)
 
 
-class SlackApi:
+class SlackApi(Background):
     def __init__(self, client: AsyncWebClient, http: httpx.AsyncClient) -> None:
         self.client, self._http = client, http
-        self.tasks: set[asyncio.Task[None]] = set()
+        super().__init__()
 
     async def call(self, method: str, **arguments: Any) -> dict[str, Any]:
         try:
@@ -85,9 +85,7 @@ class SlackApi:
                     "a private reply or a form did not reach Slack: %s", type(error).__name__
                 )
 
-        task = asyncio.create_task(run())
-        self.tasks.add(task)
-        task.add_done_callback(self.tasks.discard)
+        self.spawn(run())
 
 
 def _explain(response: Any) -> SlackError:

@@ -1,9 +1,11 @@
 """The part of a card that says whose work is on the nodes, and what a drain will do to it."""
 
+from collections import defaultdict
+
 from bot import cost
 from bot.lifecycle import State
 from bot.model import Drain, Way, Workload
-from bot.prose import count, duration, who
+from bot.prose import count, duration, some, who
 from bot.views import CardView
 from integrations.slack.blocks import fit, say
 
@@ -14,7 +16,15 @@ def describe(view: CardView) -> list[str]:
     drains = [drain for drain in view.open if drain.state in _SHOWS_WORK]
     if not drains:
         return []
-    lines = [_line(view, work, drain) for work, drain in view.work]
+    jobs = {work.job: (work, drain) for work, drain in reversed(view.work) if not work.replaceable}
+    lines = [_line(view, work, drain) for work, drain in reversed(jobs.values())]
+    if services := [work.label for work, _ in view.work if work.replaceable]:
+        lines.insert(
+            0,
+            say(
+                f"{count(len(services), 'replica')} of services, moved at once: {some(services, 2)}"
+            ),
+        )
     if any(drain.work is None for drain in drains):
         lines.insert(
             0,
@@ -25,7 +35,16 @@ def describe(view: CardView) -> list[str]:
         return ["*Running here:* nothing."]
     running = "*Running here:*" + (" " if len(lines) == 1 else "\n") + fit(lines, 1800)
     undecided = any(drain.plan is None for drain in drains)
-    return [running, _on_approval(view) if undecided else ""]
+    return [running, _warnings(view), _on_approval(view) if undecided else ""]
+
+
+def _warnings(view: CardView) -> str:
+    labels = defaultdict(list)
+    for work, _ in view.work:
+        for warning in work.warnings:
+            labels[warning].append(work.label)
+    lines = [f"⚠️ {say(f'{some(found, 2)}: {warning}', 400)}" for warning, found in labels.items()]
+    return fit(lines, 1200, "more warnings")
 
 
 def _line(view: CardView, work: Workload, drain: Drain) -> str:

@@ -48,7 +48,9 @@ def _consequence(action: Action, drains: Sequence[Drain]) -> str:
         )
     if action is Action.OVERRIDE:
         return f"This takes {nodes} out past the limit.\n{say(drains[0].waiting)}"
-    works = {work.key: work for drain in drains for work in drain.workloads}
+    works = {
+        work.key: work for drain in drains for work in drain.workloads if not work.beyond_force
+    }
     lines = [
         "• " + say(work.title + (f": Force {work.force_effect}" if work.force_effect else ""), 300)
         for work in sorted(works.values(), key=lambda work: not work.force_effect)

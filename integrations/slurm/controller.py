@@ -45,10 +45,16 @@ class Controller:
 
     async def jobs_on(self, names: Collection[str]) -> list[Row]:
         """At least the jobs on these nodes, which must exist."""
-        return await self._squeue(*_only("--nodelist", names)) if names else []
+        rows = await self._squeue(*_only("--nodelist", names)) if names else []
+        return list(filter(jobs.holds_nodes, rows))
 
     async def jobs(self, ids: Collection[str]) -> list[Row]:
-        return await self._squeue(f"--jobs={','.join(ids)}", harmless=(NO_SUCH_JOB,)) if ids else []
+        return list(filter(jobs.holds_nodes, await self.queued(ids)))
+
+    async def queued(self, ids: Collection[str]) -> list[Row]:
+        """These jobs, pending or not. An array's pending tasks get a row each."""
+        options = ("--array", f"--jobs={','.join(ids)}")
+        return await self._squeue(*options, harmless=(NO_SUCH_JOB,)) if ids else []
 
     async def take_out(self, names: Collection[str], mark: Mark, state: str = "DRAIN") -> None:
         await self._update(names, f"State={state}", f"Reason={nodes.reason_for(mark)}")
@@ -107,8 +113,7 @@ class Controller:
     async def _squeue(self, *options: str, harmless: tuple[str, ...] = ()) -> list[Row]:
         table = Table(jobs.FIELDS)
         argv = ("squeue", "--all", "--noheader", *options, table.option)
-        rows = table.rows(await self.commands.run(*argv, harmless=harmless))
-        return list(filter(jobs.holds_nodes, rows))
+        return list(table.rows(await self.commands.run(*argv, harmless=harmless)))
 
 
 def _only(option: str, names: Collection[str]) -> list[str]:

@@ -2,19 +2,21 @@
 
 from collections.abc import Sequence
 
-from bot.model import Node, Workload
+from bot.model import Fate, Node, Whereabouts, Workload
 from integrations.slurm import table
 from integrations.slurm.table import Row
 
 FIELDS = (
     *("JobArrayID", "HetJobID", "State", "UserName", "UserID", "BatchFlag", "Requeue"),
     *("RestartCnt", "NodeList", "NumNodes", "NumTasks", "StartTime", "EndTime", "TimeUsed"),
-    *("tres-alloc", "tres-per-job", "tres-per-node", "tres-per-task", "Name"),
+    *("tres-alloc", "tres-per-job", "tres-per-node", "tres-per-task", "Reason", "Name"),
 )
-_OFF_ITS_NODES = {
-    *("PENDING", "REQUEUED", "REQUEUE_FED", "REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT"),
+_ENDED = {
     *("COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "PREEMPTED", "DEADLINE", "OUT_OF_MEMORY"),
     *("NODE_FAIL", "BOOT_FAIL"),
+}
+_OFF_ITS_NODES = _ENDED | {
+    *("PENDING", "REQUEUED", "REQUEUE_FED", "REQUEUE_HOLD", "RESV_DEL_HOLD", "SPECIAL_EXIT"),
 }
 
 
@@ -68,6 +70,18 @@ def workload(row: Row, node: Node, components: Sequence[Row] = ()) -> Workload:
         stuck=stuck,
         force_effect=" and ".join(effects),
     )
+
+
+def whereabouts(work: Workload, rows: Sequence[Row]) -> Whereabouts:
+    """From the job's rows, of which there are none once it has ended."""
+    if not rows or rows[0]["State"] in _ENDED:
+        return Whereabouts(Fate.ENDED)
+    if all(row["State"] == "RUNNING" and run_of(row) != work.run for row in rows):
+        nodes = (name for row in rows for name in table.names(row["NodeList"]))
+        return Whereabouts(Fate.RUNNING, tuple(dict.fromkeys(nodes)))
+    if rows[0]["State"] == "COMPLETING" and not _is_requeued(rows[0]):
+        return Whereabouts(Fate.ENDED)
+    return Whereabouts(Fate.WAITING, why=f"{rows[0]['State'].lower()}: {rows[0]['Reason']}")
 
 
 def _is_requeued(row: Row) -> bool:

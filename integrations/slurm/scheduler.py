@@ -3,7 +3,7 @@
 import re
 from collections.abc import Collection, Mapping, Sequence
 
-from bot.model import CheckJob, CheckOutput, Mark, Node, Snapshot, Workload
+from bot.model import CheckJob, CheckOutput, Mark, Node, Snapshot, Whereabouts, Workload
 from bot.ports import Refused
 from integrations.slurm import jobs, table
 from integrations.slurm.checks import Checks
@@ -45,6 +45,19 @@ class SlurmScheduler:
     async def nodes_of(self, job: str) -> list[str]:
         rows = await self._slurm.jobs([job]) if _JOB_ID.fullmatch(job) else []
         return sorted({name for row in rows for name in table.names(row["NodeList"])})
+
+    async def hosts_of(self, names: Collection[str]) -> Mapping[str, str]:
+        return {}
+
+    async def trace(self, stopped: Sequence[Workload]) -> Mapping[str, Whereabouts]:
+        rows = await self._slurm.queued({work.id for work in stopped})
+        return {
+            work.key: jobs.whereabouts(work, [row for row in rows if jobs.id_of(row) == work.id])
+            for work in stopped
+        }
+
+    async def let_go(self, nodes: Sequence[Node]) -> None:
+        """A drain in Slurm is one flag and its reason, with nothing around it."""
 
     async def isolate(self, nodes: Sequence[Node], mark: Mark) -> None:
         await self._slurm.take_out([node.name for node in nodes], mark)

@@ -1,5 +1,6 @@
 """A dry run: the real cluster is read, and every write is only pretended."""
 
+from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
@@ -14,6 +15,7 @@ from bot.model import (
     Mark,
     Node,
     Origin,
+    Room,
     Snapshot,
     Whereabouts,
     Workload,
@@ -28,6 +30,7 @@ class Pretend:
         self._real = real
         self._marks: dict[str, Mark] = {}
         self._released: set[str] = set()
+        self._reboots: Counter[str] = Counter()
         self._work: dict[str, set[str]] = {}
         """What is on each node. New work really lands on a closed one, and must not show."""
         for drain in open_drains:
@@ -80,6 +83,28 @@ class Pretend:
     async def stop(self, work: Workload, node: Node, *, force: bool) -> None:
         for keys in self._work.values():
             keys.discard(work.key)
+
+    async def ask_to_checkpoint(self, work: Workload, signal: str) -> None:
+        """As a job that saves and requeues itself would."""
+        await self.stop(work, Node(""), force=False)
+
+    async def keep_room(self, work: Workload, room: Room) -> None:
+        pass
+
+    async def free_room(self, work: Workload, room_id: int) -> None:
+        pass
+
+    async def hasten(self, work: Workload, without: Collection[str]) -> None:
+        pass
+
+    async def boot_of(self, node: Node) -> str:
+        return f"boot-{self._reboots[node.name]}"
+
+    async def reboot(self, node: Node, boot: str, mark: Mark) -> None:
+        self._reboots[node.name] += 1
+
+    async def missing_rights(self) -> list[str]:
+        return await self._real.missing_rights()
 
     async def run_check(self, node: Node, check: CheckJob) -> CheckOutput | None:
         return CheckOutput(0, "")

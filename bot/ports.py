@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Protocol
 
-from bot.model import CheckJob, CheckOutput, Mark, Node, Snapshot, Whereabouts, Workload
+from bot.model import CheckJob, CheckOutput, Mark, Node, Room, Snapshot, Whereabouts, Workload
 
 Clock = Callable[[], float]
 """Seconds since the epoch."""
@@ -27,9 +27,9 @@ class Refused(SchedulerError):
 class Scheduler(Protocol):
     """One cluster.
 
-    Every method is safe to repeat, also in a new process after a crash halfway through it, and
-    raises only `TryAgain` or `Refused`. An empty list of nodes means none. `Node` arguments come
-    from a snapshot taken just before.
+    Every method but `ask_to_checkpoint` is safe to repeat, also in a new process after a crash
+    halfway through it. Each raises only `TryAgain` or `Refused`. An empty list of nodes means none.
+    `Node` arguments come from a snapshot taken just before.
     """
 
     async def observe(self, names: Collection[str], *, whole: bool) -> Snapshot:
@@ -65,6 +65,36 @@ class Scheduler(Protocol):
         Does nothing if the run has ended or a later one has taken its place. Only `force` stops
         protected work or clears stuck work, as its `force_effect` says.
         """
+
+    async def ask_to_checkpoint(self, work: Workload, signal: str) -> None:
+        """Ask the whole job, once, in the way that it chose: "USR1", "B:USR1".
+
+        Does nothing if the run has ended or a later one has taken its place.
+        """
+
+    async def keep_room(self, work: Workload, room: Room) -> None:
+        """Keep other work off these nodes, open or closed, so that the job's next run gets them.
+
+        Another call with the same `id` replaces the nodes and renews the time.
+        """
+
+    async def free_room(self, work: Workload, room_id: int) -> None:
+        """Undo whatever `keep_room` did, wherever it got to, and whatever became of the job."""
+
+    async def hasten(self, work: Workload, without: Collection[str]) -> None:
+        """Let the next run, if it waits, start as soon as is safe, and not need these nodes."""
+
+    async def boot_of(self, node: Node) -> str:
+        """Something that changes with each boot. Empty while the node is down or rebooting."""
+
+    async def reboot(self, node: Node, boot: str, mark: Mark) -> None:
+        """Reboot an empty node, unless it is rebooting or `boot` is no longer its boot.
+
+        It stays out, under `mark`, during and after the reboot.
+        """
+
+    async def missing_rights(self) -> list[str]:
+        """A sentence, with its fix, for each thing the bot may not do here. Changes nothing."""
 
     async def run_check(self, node: Node, check: CheckJob) -> CheckOutput | None:
         """Start the check unless it has started; give its output once it has ended.

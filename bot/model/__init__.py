@@ -1,11 +1,13 @@
 """The nouns."""
 
 from bot.model.cluster import (
+    PARKED,
     CheckJob,
     CheckOutput,
     Fate,
     Mark,
     Node,
+    Room,
     Snapshot,
     Whereabouts,
     Workload,
@@ -44,6 +46,7 @@ from bot.model.signals import (
 __all__ = [
     "BOT",
     "HARDWARE_KINDS",
+    "PARKED",
     "TRANSIENT_KINDS",
     "Actor",
     "Channel",
@@ -75,6 +78,7 @@ __all__ = [
     "Request",
     "Retirement",
     "Role",
+    "Room",
     "Severity",
     "Shown",
     "Sighting",

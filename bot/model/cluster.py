@@ -17,6 +17,10 @@ class Mark:
     reason: str
 
 
+PARKED = Mark(0, "hot spare")
+"""No request has the number 0."""
+
+
 @dataclass(frozen=True, slots=True)
 class Node:
     name: str
@@ -85,6 +89,16 @@ class Workload(BaseModel, frozen=True):
 
     Work that is stuck, and has no such effect, is beyond the help of force.
     """
+    handshake: Text | None = None
+    """How it says that it checkpoints, unparsed: "signal=USR1 every=30m". None if it does not."""
+    groups: tuple[Text, ...] = ()
+    """What a site's defaults go by, the most particular first: "account:ml", "partition:gpu"."""
+    uid: int | None = None
+    """Its user's number on shared storage, if the scheduler runs it as a known user."""
+    stop_sends: str = ""
+    """A signal that only a stop can send it, with time to save its work afterwards: "TERM"."""
+    no_room: Text = ""
+    """Why no nodes can be kept for its next run, as a clause: "it runs in a reservation"."""
     notes: dict[str, str] = {}
     """The integration's own, to find the work again later."""
 
@@ -130,6 +144,18 @@ class Whereabouts:
     """Where it runs now."""
     why: str = ""
     """Why it waits or has ended, in the scheduler's words."""
+    delayed: bool = False
+    """It waits on something that `Scheduler.hasten` takes away."""
+
+
+@dataclass(frozen=True, slots=True)
+class Room:
+    """Nodes that are kept for the next run of one job."""
+
+    id: int
+    nodes: tuple[str, ...]
+    seconds: float
+    """It lapses by itself after this long, doing the job no harm, in case the bot has died."""
 
 
 @dataclass(frozen=True, slots=True)

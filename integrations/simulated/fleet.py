@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from math import inf
 from typing import Any
 
-from bot.model import CheckJob, CheckOutput, Fate, Mark, Node, Snapshot, Whereabouts, Workload
+from bot.model import CheckJob, CheckOutput, Fate, Mark, Node, Room, Snapshot, Whereabouts, Workload
 from bot.ports import Clock, Refused, TryAgain
 from bot.prose import clean, duration
 
@@ -32,6 +32,10 @@ class SimJob:
     due: float = inf
     """When it ends, or has finished stopping."""
     comes_back: bool = False
+    starts_at: float = 0
+    """The earliest start of its next run."""
+    signals: list[str] = dataclasses.field(default_factory=list)
+    on_signal: Callable[["SimJob"], object] = lambda job: None
 
 
 class SimulatedCluster:
@@ -41,6 +45,10 @@ class SimulatedCluster:
         self.refuse: dict[str, str] = {}
         self.stop_seconds = 0.0
         self.check_seconds = 0.0
+        self.reboot_seconds = 0.0
+        self.requeue_delay = 0.0
+        self.rooms: dict[int, tuple[str, tuple[str, ...], float]] = {}
+        """The job, the nodes and the end of each."""
         self.check_results: Callable[[str, str], CheckOutput] = lambda *_: CheckOutput(0, "")
         self.writes: list[tuple[str, tuple[str, ...] | str]] = []
         self.agents: dict[str, str] = {}
@@ -48,6 +56,7 @@ class SimulatedCluster:
         self._nodes = {node.name: node for node in nodes}
         self._jobs: dict[str, SimJob] = {}
         self._checks: dict[str, dict[str, tuple[float, CheckOutput]]] = {}
+        self._boots: dict[str, list[float]] = {}
         self._late: list[Callable[[], object]] = []
         self._numbers = itertools.count(8812)
 
@@ -77,9 +86,21 @@ class SimulatedCluster:
         self._start(job, tuple(nodes), now, age)
         return job
 
+    def enqueue(self, size: int, **fields: Any) -> SimJob:
+        """A job that takes the first nodes that come free."""
+        job = self.submit(list(self._nodes)[:size], **fields)
+        job.comes_back = True
+        self._vacate(job)
+        return job
+
     def finish(self, job: SimJob) -> None:
         job.comes_back = False
         self._vacate(job)
+        self._advance()
+
+    def requeue(self, job: SimJob) -> None:
+        job.comes_back = True
+        self._vacate(job, self._clock())
         self._advance()
 
     def drain_by_hand(self, name: str, reason: str) -> None:
@@ -158,6 +179,41 @@ class SimulatedCluster:
     async def stop(self, work: Workload, node: Node, *, force: bool) -> None:
         self._answer("stop", lambda: self._stop(work, node.name, force))
 
+    async def ask_to_checkpoint(self, work: Workload, signal: str) -> None:
+        self._answer("ask_to_checkpoint", lambda: self._signal(work, signal))
+
+    async def keep_room(self, work: Workload, room: Room) -> None:
+        if work.no_room:
+            raise Refused(f"No nodes can be kept for {work.label}: {work.no_room}.")
+        kept = {room.id: (work.id, room.nodes, self._clock() + room.seconds)}
+        self._answer("keep_room", lambda: self.rooms.update(kept))
+
+    async def free_room(self, work: Workload, room_id: int) -> None:
+        self._answer("free_room", lambda: self.rooms.pop(room_id, None))
+
+    async def hasten(self, work: Workload, without: Collection[str]) -> None:
+        def hasten() -> None:
+            if (job := self._jobs.get(work.id)) and job.state == "pending":
+                job.starts_at = 0
+
+        self._answer("hasten", hasten)
+
+    async def boot_of(self, node: Node) -> str:
+        self._answer("boot_of")
+        return self._boot(node.name)
+
+    async def reboot(self, node: Node, boot: str, mark: Mark) -> None:
+        def reboot() -> None:
+            if self._boot(node.name) == boot != "":
+                self._boots.setdefault(node.name, []).append(self._clock() + self.reboot_seconds)
+                self.writes.append(("reboot", (node.name,)))
+
+        self._answer("reboot", reboot)
+
+    async def missing_rights(self) -> list[str]:
+        self._answer("missing_rights")
+        return list(self.refuse.values())
+
     async def run_check(self, node: Node, check: CheckJob) -> CheckOutput | None:
         self._answer("run_check", lambda: self._start_check(node.name, check))
         due, output = self._checks[node.name][check.id]
@@ -189,7 +245,21 @@ class SimulatedCluster:
             return Whereabouts(Fate.ENDED)
         if job.state == "running" and job.work.run != work.run:
             return Whereabouts(Fate.RUNNING, job.nodes)
+        if job.state == "pending" and job.starts_at > self._clock():
+            return Whereabouts(Fate.WAITING, why="the requeue delay", delayed=True)
         return Whereabouts(Fate.WAITING, why="no free node" if job.state == "pending" else "")
+
+    def _signal(self, work: Workload, signal: str) -> None:
+        job = self._jobs.get(work.id)
+        if job and (job.state, job.work.run) == ("running", work.run):
+            job.signals.append(signal)
+            self.writes.append(("signal", job.id))
+            job.on_signal(job)
+
+    def _boot(self, name: str) -> str:
+        boots = self._boots.get(name, [])
+        is_up = self._nodes[name].responding and all(at <= self._clock() for at in boots)
+        return f"boot-{len(boots)}" if is_up else ""
 
     def _closed(self, request: int | None, reason: str) -> dict[str, Any]:
         taken = {"taken_by": "root", "out_since": self._clock()}
@@ -279,7 +349,8 @@ class SimulatedCluster:
         run = {"run": str(job.restarts), "nodes": nodes, "started_at": now - age}
         job.work = job.work.model_copy(update=run)
 
-    def _vacate(self, job: SimJob) -> None:
+    def _vacate(self, job: SimJob, at: float | None = None) -> None:
+        job.starts_at = 0 if at is None else at + self.requeue_delay
         job.state, job.nodes, job.due = "pending" if job.comes_back else "ended", (), inf
         if not job.comes_back:
             self._jobs.pop(job.id, None)
@@ -290,7 +361,7 @@ class SimulatedCluster:
             moment = min(job.due for job in due)
             for job in due:
                 if job.due == moment:
-                    self._vacate(job)
+                    self._vacate(job, moment)
             self._place_pending(moment)
         self._place_pending(now)
         return now
@@ -299,11 +370,17 @@ class SimulatedCluster:
         return all(self._nodes[name].responding for name in job.nodes)
 
     def _place_pending(self, now: float) -> None:
-        if pending := [job for job in self._jobs.values() if job.state == "pending"]:
-            taken = self._occupants()
-            free = [name for name in self._nodes if name not in taken and self.is_open(name)]
-            for job in pending:
-                if (size := len(job.work.nodes)) <= len(free):
-                    job.restarts += 1
-                    self._start(job, tuple(free[:size]), now)
-                    del free[:size]
+        pending = [j for j in self._jobs.values() if j.state == "pending" and j.starts_at <= now]
+        if not pending:
+            return
+        taken = self._occupants()
+        free = [name for name in self._nodes if name not in taken and self.is_open(name)]
+        rooms = [(job, nodes) for job, nodes, until in self.rooms.values() if until > now]
+        kept = {name: job for job, nodes in rooms for name in nodes}
+        for job in pending:
+            allowed = [name for name in free if kept.get(name, job.id) == job.id]
+            chosen = sorted(allowed, key=lambda name: name not in kept)[: len(job.work.nodes)]
+            if len(chosen) == len(job.work.nodes):
+                job.restarts += 1
+                self._start(job, tuple(chosen), now)
+                free = [name for name in free if name not in chosen]

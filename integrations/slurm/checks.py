@@ -9,9 +9,8 @@ import asyncio
 from collections import defaultdict
 
 from bot.model import CheckJob, CheckOutput, Mark, Node
-from bot.ports import Refused, TryAgain
+from bot.ports import Refused
 from integrations.slurm import srun
-from integrations.slurm.commands import CommandFailed
 from integrations.slurm.controller import Controller
 from integrations.slurm.nodes import is_foreign
 from integrations.slurm.table import Row
@@ -54,16 +53,7 @@ class Checks:
             node = (await self._slurm.nodes([name])).get(name)
             if node and not is_foreign(node):
                 await self._slurm.take_out([name], mark)
-            try:
-                argv = ("scontrol", "delete", f"ReservationName={_reservation(name)}")
-                await self._slurm.commands.run(*argv, harmless=("reservation is invalid",))
-            except CommandFailed as failure:
-                if failure.says("reservation is in use"):
-                    raise TryAgain(
-                        f"A job still uses the reservation {_reservation(name)}. "
-                        "If it does not end by itself, scancel it."
-                    ) from None
-                raise
+            await self._slurm.delete_reservation(_reservation(name))
 
     async def close(self) -> None:
         await asyncio.gather(*map(self._abandon, list(self._runs)))

@@ -4,6 +4,7 @@ import asyncio
 import os
 import shlex
 import signal
+import time
 from asyncio.subprocess import DEVNULL, PIPE, Process
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
@@ -81,6 +82,13 @@ class Commands:
         if failure.says(*harmless):
             return ""
         raise failure
+
+    async def clock_offset(self) -> float:
+        """How far the clock where the commands run is ahead of ours, to within a second."""
+        if not self._indirect:
+            return 0.0
+        there = (await self.run("date", "+%s")).strip()
+        return int(there) + 0.5 - time.time() if there.isdecimal() else 0.0
 
     @asynccontextmanager
     async def start(self, *argv: str) -> AsyncIterator[Process]:

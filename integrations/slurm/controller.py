@@ -14,6 +14,7 @@ from integrations.slurm.table import Row, Table
 
 NO_SUCH_JOB = "Invalid job id"
 
+_JOB_ID = re.compile(r"[1-9][0-9]{0,8}([_+][0-9]{1,9})?")
 _NAME = re.compile(r"[\w.-]{1,255}", re.ASCII)
 # Linux takes 128 KiB in one argument, and ssh makes one argument of the whole line.
 _LONGEST_LIST = 100_000
@@ -53,8 +54,35 @@ class Controller:
 
     async def queued(self, ids: Collection[str]) -> list[Row]:
         """These jobs, pending or not. An array's pending tasks get a row each."""
-        options = ("--array", f"--jobs={','.join(ids)}")
-        return await self._squeue(*options, harmless=(NO_SUCH_JOB,)) if ids else []
+        plain = ",".join(filter(_JOB_ID.fullmatch, ids))
+        options = ("--array", f"--jobs={plain}")
+        return await self._squeue(*options, harmless=(NO_SUCH_JOB,)) if plain else []
+
+    async def job(self, job: str) -> list[Row]:
+        """One job, pending or not: a row for each component, and none once it has ended."""
+        return [row for row in await self.queued([job]) if jobs.id_of(row) == job]
+
+    async def jobs_in(self, reservation: str) -> list[Row]:
+        return await self._squeue("--array", f"--reservation={reservation}")
+
+    async def update_job(self, job: str, change: str, harmless: tuple[str, ...] = ()) -> None:
+        """It is no error if the job has ended meanwhile."""
+        gone = (NO_SUCH_JOB, "Job has already finished", "already completing or completed")
+        await self.commands.run(
+            "scontrol", "update", f"JobId={job}", change, harmless=gone + harmless
+        )
+
+    async def delete_reservation(self, name: str) -> None:
+        try:
+            argv = ("scontrol", "delete", f"ReservationName={name}")
+            await self.commands.run(*argv, harmless=("reservation is invalid",))
+        except CommandFailed as failure:
+            if failure.says("reservation is in use"):
+                raise TryAgain(
+                    f"A job still uses the reservation {name}. "
+                    "If it does not end by itself, scancel it."
+                ) from None
+            raise
 
     async def take_out(self, names: Collection[str], mark: Mark, state: str = "DRAIN") -> None:
         await self._update(names, f"State={state}", f"Reason={nodes.reason_for(mark)}")
@@ -75,23 +103,33 @@ class Controller:
 
     async def usable_cpus(self, name: str) -> int:
         """Unlike sinfo's count, this leaves out the cores that are set aside for the system."""
-        shown = await self.commands.run("scontrol", "--all", "--oneliner", "show", "node", name)
-        found = re.search(r" CPU(?:Efctv|Tot)=(\d+)", shown)
+        found = re.search(r" CPU(?:Efctv|Tot)=(\d+)", await self._show(name))
         return int(found[1]) if found else 1
+
+    async def boot_time(self, name: str) -> str:
+        """Empty if its slurmd has not registered."""
+        found = re.search(r" BootTime=(\S+)", await self._show(name))
+        return found[1] if found and found[1].isdecimal() else ""
 
     async def uid(self) -> str:
         """Whom Slurm takes us for, which a prefix or ssh may have changed."""
         self._uid = self._uid or (await self.commands.run("id", "-u")).strip()
         return self._uid
 
-    async def _update(self, names: Collection[str], *change: str, harmless: str = "") -> bool:
-        """False if Slurm turned some of the nodes down with the `harmless` message."""
-        # Slurm would expand ALL, a NodeSet or a host name, and each looks like a node's name.
+    async def must_list(self, names: Collection[str]) -> None:
+        """Slurm would expand ALL, a NodeSet or a host name, and each looks like a node's name."""
         if unlisted := set(names) - self._listed:
             unlisted -= (await self.nodes(unlisted)).keys()
         if unlisted:
             name = clean(min(unlisted), 80)
             raise Refused(f"Slurm has no node named {name!r}. Use a name that sinfo lists.")
+
+    async def _show(self, name: str) -> str:
+        return await self.commands.run("scontrol", "--all", "--oneliner", "show", "node", name)
+
+    async def _update(self, names: Collection[str], *change: str, harmless: str = "") -> bool:
+        """False if Slurm turned some of the nodes down with the `harmless` message."""
+        await self.must_list(names)
         accepted = True
         for batch in _lists(names):
             try:

@@ -1,8 +1,10 @@
 """From squeue's rows to workloads."""
 
+import re
 from collections.abc import Sequence
 
 from bot.model import Fate, Node, Whereabouts, Workload
+from bot.prose import clean
 from integrations.slurm import table
 from integrations.slurm.table import Row
 
@@ -10,7 +12,13 @@ FIELDS = (
     *("JobArrayID", "HetJobID", "State", "UserName", "UserID", "BatchFlag", "Requeue"),
     *("RestartCnt", "NodeList", "NumNodes", "NumTasks", "StartTime", "EndTime", "TimeUsed"),
     *("tres-alloc", "tres-per-job", "tres-per-node", "tres-per-task", "Reason", "Name"),
+    *("Account", "Partition", "Reservation", "ReqNodes", "Comment"),
+    *("SubmitTime", "EligibleTime", "PriorityLong"),
 )
+ROOM_PREFIX = "drainbot-room-"
+
+_HANDSHAKE = re.compile(r"(?<![\w-])drainbot:(.*)")
+_BY_NAME = "asked for this node by name; that wish is dropped so that it can restart"
 _ENDED = {
     *("COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "PREEMPTED", "DEADLINE", "OUT_OF_MEMORY"),
     *("NODE_FAIL", "BOOT_FAIL"),
@@ -43,18 +51,50 @@ def run_of(row: Row) -> str:
     return str(restarts - _is_requeued(row))
 
 
-def workload(row: Row, node: Node, components: Sequence[Row] = ()) -> Workload:
-    """The job in `row`, as it concerns `node`. A heterogeneous job comes with all `components`."""
-    parts = components or [row]
+def named_nodes(row: Row) -> list[str]:
+    """Those that it was submitted to with --nodelist."""
+    return table.names(table.text(row["ReqNodes"]))
+
+
+def no_room(rows: Sequence[Row]) -> str:
+    """A job has one reservation, so ours would take the place of its own."""
+    for row in rows:
+        if (name := table.text(row["Reservation"])) and not name.startswith(ROOM_PREFIX):
+            return f"it runs in the reservation {clean(name, 80)}, which it must keep"
+    return ""
+
+
+class Job:
+    """Parsed once, however many nodes it has. A heterogeneous job comes with all `components`."""
+
+    def __init__(self, row: Row, components: Sequence[Row] = ()) -> None:
+        # The components may have been read long before the row.
+        parts = [row if p["JobArrayID"] == row["JobArrayID"] else p for p in components] or [row]
+        self._work = _workload(row, parts)
+        self._named = {name for part in parts for name in named_nodes(part)}
+        self._warned = self._work
+        if self._named:
+            self._warned = self._work.model_copy(update={"warnings": (_BY_NAME,)})
+
+    def on(self, node: Node) -> Workload:
+        work = self._warned if node.name in self._named else self._work
+        if node.responding:
+            return work
+        effects = (work.force_effect, f"marks {node.name} as down, which ends every job on it")
+        update = {"force_effect": " and ".join(filter(None, effects))}
+        if work.stopping:
+            update["stuck"] = (
+                f"{node.name} does not respond, so Slurm cannot finish stopping the job."
+            )
+        return work.model_copy(update=update)
+
+
+def _workload(row: Row, parts: Sequence[Row]) -> Workload:
     counts = [count for part in parts if (count := _gpus(part)) is not None]
     stopping = row["State"] == "COMPLETING"
     protected = "" if stopping else next(filter(None, map(_protection, parts)), "")
-    effects = ["cancels it for good"] if protected else []
-    stuck = ""
-    if not node.responding:
-        effects.append(f"marks {node.name} as down, which ends every job on it")
-        if stopping:
-            stuck = f"{node.name} does not respond, so Slurm cannot finish stopping the job."
+    handshake = next(filter(None, (_HANDSHAKE.search(part["Comment"]) for part in parts)), None)
+    groups = {kind.lower(): table.text(parts[0][kind]) for kind in ("Account", "Partition")}
     return Workload(
         id=id_of(row),
         run=run_of(row),
@@ -67,12 +107,15 @@ def workload(row: Row, node: Node, components: Sequence[Row] = ()) -> Workload:
         ends_by=None if stopping else _time_limit(row),
         protected=protected,
         stopping=stopping,
-        stuck=stuck,
-        force_effect=" and ".join(effects),
+        force_effect="cancels it for good" if protected else "",
+        handshake=handshake[1] if handshake else None,
+        groups=tuple(f"{kind}:{name}" for kind, name in groups.items() if name),
+        uid=table.number(row["UserID"]),
+        no_room=no_room(parts),
     )
 
 
-def whereabouts(work: Workload, rows: Sequence[Row]) -> Whereabouts:
+def whereabouts(work: Workload, rows: Sequence[Row], *, delayed: bool) -> Whereabouts:
     """From the job's rows, of which there are none once it has ended."""
     if not rows or rows[0]["State"] in _ENDED:
         return Whereabouts(Fate.ENDED)
@@ -81,7 +124,8 @@ def whereabouts(work: Workload, rows: Sequence[Row]) -> Whereabouts:
         return Whereabouts(Fate.RUNNING, tuple(dict.fromkeys(nodes)))
     if rows[0]["State"] == "COMPLETING" and not _is_requeued(rows[0]):
         return Whereabouts(Fate.ENDED)
-    return Whereabouts(Fate.WAITING, why=f"{rows[0]['State'].lower()}: {rows[0]['Reason']}")
+    why = f"{rows[0]['State'].lower()}: {rows[0]['Reason']}"
+    return Whereabouts(Fate.WAITING, why=why, delayed=delayed)
 
 
 def _is_requeued(row: Row) -> bool:

@@ -1,18 +1,17 @@
 """The `Scheduler` protocol on Slurm."""
 
-import re
 from collections.abc import Collection, Mapping, Sequence
 
-from bot.model import CheckJob, CheckOutput, Mark, Node, Snapshot, Whereabouts, Workload
+from bot.model import CheckJob, CheckOutput, Mark, Node, Room, Snapshot, Whereabouts, Workload
 from bot.ports import Refused
-from integrations.slurm import jobs, table
+from integrations.slurm import jobs, reboots, rights, rooms, signals, table
 from integrations.slurm.checks import Checks
 from integrations.slurm.commands import CommandFailed
 from integrations.slurm.controller import NO_SUCH_JOB, Controller
+from integrations.slurm.restarts import Restarts
 from integrations.slurm.settings import SlurmSettings
 from integrations.slurm.table import Row
 
-_JOB_ID = re.compile(r"[1-9][0-9]{0,8}([_+][0-9]{1,9})?")
 _ALREADY_STOPPED = (NO_SUCH_JOB, "Job is pending execution", "already completing or completed")
 _NOT_REQUEUEABLE = ("operation is presently disabled", "Only batch jobs")
 
@@ -21,6 +20,7 @@ class SlurmScheduler:
     def __init__(self, settings: SlurmSettings) -> None:
         self._slurm = Controller(settings)
         self._checks = Checks(self._slurm)
+        self._restarts = Restarts(self._slurm)
         self._components: dict[tuple[str, str], list[Row]] = {}
 
     async def observe(self, names: Collection[str], *, whole: bool) -> Snapshot:
@@ -29,32 +29,25 @@ class SlurmScheduler:
         rows = [r for r in await self._slurm.jobs_on(work) if not await self._checks.is_ours(r)]
         components = await self._components_of(rows, forget_others=whole)
         for row in rows:
-            # A job on a thousand nodes is parsed once, not for each of them.
-            usual = None
-            for name in work.keys() & table.names(row["NodeList"]):
-                node, parts = nodes[name], components.get(_run(row), ())
-                if node.responding:
-                    job = usual = usual or jobs.workload(row, node, parts)
-                else:
-                    job = jobs.workload(row, node, parts)
+            if not (asked := [name for name in table.names(row["NodeList"]) if name in work]):
+                continue
+            job = jobs.Job(row, components.get(_run(row), ()))
+            for name in asked:
+                here = job.on(nodes[name])
                 # Two components of one job can share a node.
-                if all(other.id != job.id for other in work[name]):
-                    work[name].append(job)
+                if all(other.id != here.id for other in work[name]):
+                    work[name].append(here)
         return Snapshot(nodes, work)
 
     async def nodes_of(self, job: str) -> list[str]:
-        rows = await self._slurm.jobs([job]) if _JOB_ID.fullmatch(job) else []
+        rows = await self._slurm.jobs([job])
         return sorted({name for row in rows for name in table.names(row["NodeList"])})
 
     async def hosts_of(self, names: Collection[str]) -> Mapping[str, str]:
         return {}
 
     async def trace(self, stopped: Sequence[Workload]) -> Mapping[str, Whereabouts]:
-        rows = await self._slurm.queued({work.id for work in stopped})
-        return {
-            work.key: jobs.whereabouts(work, [row for row in rows if jobs.id_of(row) == work.id])
-            for work in stopped
-        }
+        return await self._restarts.trace(stopped)
 
     async def let_go(self, nodes: Sequence[Node]) -> None:
         """A drain in Slurm is one flag and its reason, with nothing around it."""
@@ -66,13 +59,12 @@ class SlurmScheduler:
         await self._slurm.resume([node.name for node in nodes])
 
     async def stop(self, work: Workload, node: Node, *, force: bool) -> None:
-        asked = await self._slurm.jobs([work.id]) if _JOB_ID.fullmatch(work.id) else []
-        rows = [row for row in asked if jobs.id_of(row) == work.id]
+        rows = list(filter(jobs.holds_nodes, await self._slurm.job(work.id)))
         here = [row for row in rows if node.name in table.names(row["NodeList"])]
         # Slurm itself would requeue a later run just as readily.
         if not here or jobs.run_of(here[0]) != work.run:
             return
-        current = jobs.workload(here[0], node, rows)
+        current = jobs.Job(here[0], rows).on(node)
         if current.protected and not force:
             raise Refused(f"Job {work.id} {current.protected}, so only Force stops it.")
         if current.protected:
@@ -81,6 +73,27 @@ class SlurmScheduler:
             await self._requeue(work.id)
         if force and not node.responding:
             await self._give_up_on(node.name)
+
+    async def ask_to_checkpoint(self, work: Workload, signal: str) -> None:
+        await signals.send(self._slurm, work, signal)
+
+    async def keep_room(self, work: Workload, room: Room) -> None:
+        await rooms.keep(self._slurm, work, room)
+
+    async def free_room(self, work: Workload, room_id: int) -> None:
+        await rooms.free(self._slurm, room_id)
+
+    async def hasten(self, work: Workload, without: Collection[str]) -> None:
+        await self._restarts.hasten(work, without)
+
+    async def boot_of(self, node: Node) -> str:
+        return await reboots.boot_of(self._slurm, node.name)
+
+    async def reboot(self, node: Node, boot: str, mark: Mark) -> None:
+        await reboots.reboot(self._slurm, node.name, boot, mark)
+
+    async def missing_rights(self) -> list[str]:
+        return await rights.missing(self._slurm)
 
     async def run_check(self, node: Node, check: CheckJob) -> CheckOutput | None:
         return await self._checks.run(node, check)

@@ -11,7 +11,8 @@ from bot.prose import clean, duration
 from integrations.slurm.commands import Commands
 
 JOB_NAME = "drainbot-check"
-MAX_OUTPUT = 1 << 20
+# 4 MiB of a check's own output, and the two lines that we put around it.
+MAX_OUTPUT = (4 << 20) + 64
 # Below the default SlurmdTimeout, after which Slurm puts its own reason on a silent node.
 START_LIMIT = 120.0
 

@@ -37,6 +37,10 @@ class Table:
         return [dict(zip(self._fields, cells[i : i + width], strict=True)) for i in starts]
 
 
+def text(cell: str) -> str:
+    return "" if cell in ("(null)", "N/A") else cell
+
+
 def names(cell: str) -> list[str]:
     try:
         return hostlist.expand("" if cell == "(null)" else cell)

@@ -33,7 +33,7 @@ def node(**cells):
 
 
 def job(cells):
-    return jobs.workload(JOB | cells, Node("n1"))
+    return jobs.Job(JOB | cells).on(Node("n1"))
 
 
 @pytest.mark.parametrize(

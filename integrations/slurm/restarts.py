@@ -1,0 +1,72 @@
+"""Following a requeued job, and taking away what it waits for in vain."""
+
+import time
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+
+from bot.model import Fate, Whereabouts, Workload
+from bot.units import MINUTE
+from integrations.slurm import jobs, table
+from integrations.slurm.controller import Controller
+from integrations.slurm.table import Row
+
+# Started in the second that it left a node, a job fails there with a revoked credential.
+_SAFE_DELAY = 3
+# Slurm's own delay is two minutes by default. A start much later than that is someone's choice.
+_LONGEST_DELAY = 15 * MINUTE
+_HAS_STARTED = ("Job is no longer pending",)
+
+
+class Restarts:
+    def __init__(self, slurm: Controller) -> None:
+        self._slurm = slurm
+        self._clock_offset = 0.0
+        # Only `hasten` is told which nodes a job must do without, so a job that names nodes counts
+        # as delayed until it has been there.
+        self._hastened: set[str] = set()
+
+    async def trace(self, stopped: Sequence[Workload]) -> dict[str, Whereabouts]:
+        rows: defaultdict[str, list[Row]] = defaultdict(list)
+        for row in await self._slurm.queued({work.id for work in stopped}):
+            rows[jobs.id_of(row)].append(row)
+        found = {}
+        for work in stopped:
+            own = rows[work.id]
+            found[work.key] = jobs.whereabouts(work, own, delayed=self._is_delayed(work, own))
+            if found[work.key].fate is not Fate.WAITING:
+                self._hastened.discard(work.key)
+        return found
+
+    async def hasten(self, work: Workload, without: Collection[str]) -> None:
+        self._clock_offset = await self._slurm.commands.clock_offset()
+        rows = await self._slurm.job(work.id)
+        if not _waits_unheld(rows):
+            return
+        unwanted = set(without)
+        # First, while the job cannot start: the same command would shrink a running job.
+        for row in rows:
+            if unwanted.intersection(named := jobs.named_nodes(row)):
+                rest = ",".join(name for name in named if name not in unwanted)
+                await self._slurm.update_job(row["JobArrayID"], f"ReqNodeList={rest}", _HAS_STARTED)
+        if any(map(self._sits_out_delay, rows)):
+            await self._slurm.update_job(work.id, f"StartTime=now+{_SAFE_DELAY}", _HAS_STARTED)
+        self._hastened.add(work.key)
+
+    def _is_delayed(self, work: Workload, rows: Sequence[Row]) -> bool:
+        if not _waits_unheld(rows):
+            return False
+        names_nodes = work.key not in self._hastened and any(map(jobs.named_nodes, rows))
+        return names_nodes or any(map(self._sits_out_delay, rows))
+
+    def _sits_out_delay(self, row: Row) -> bool:
+        # A requeue counts as a new submission.
+        requeued, start = table.number(row["SubmitTime"]), table.number(row["EligibleTime"])
+        if not requeued or not start or start - requeued > _LONGEST_DELAY:
+            return False
+        # A second to spare, since Slurm counts in whole ones.
+        return start > time.time() + self._clock_offset + _SAFE_DELAY + 1
+
+
+def _waits_unheld(rows: Sequence[Row]) -> bool:
+    """A hold is a priority of 0, whatever the reason says."""
+    return bool(rows) and all(r["State"] == "PENDING" and r["PriorityLong"] != "0" for r in rows)

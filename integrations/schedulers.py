@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 from bot.config import ClusterSettings
 from bot.ports import Scheduler
+from integrations.kubernetes import KubernetesScheduler, KubernetesSettings
 from integrations.slurm import SlurmScheduler, SlurmSettings
 
 
@@ -13,7 +14,10 @@ class Kind(NamedTuple):
     connect: Callable[[Any], Scheduler]
 
 
-SCHEDULERS = {"slurm": Kind(SlurmSettings, SlurmScheduler)}
+SCHEDULERS = {
+    "slurm": Kind(SlurmSettings, SlurmScheduler),
+    "kubernetes": Kind(KubernetesSettings, KubernetesScheduler),
+}
 
 
 def connect(clusters: Mapping[str, ClusterSettings]) -> dict[str, Scheduler]:

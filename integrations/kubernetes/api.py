@@ -1,0 +1,206 @@
+"""Calls to the API server. Every failure becomes a sentence that is the same each time."""
+
+import asyncio
+import json
+import re
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection, Iterable, Mapping
+from dataclasses import dataclass
+from typing import TypeVar
+
+import aiohttp
+from pydantic import ValidationError
+
+from bot.ports import Refused, SchedulerError, TryAgain
+from bot.prose import clean
+from integrations.kubernetes import credentials
+from integrations.kubernetes.credentials import Access
+from integrations.kubernetes.objects import Item, Page, Part
+from integrations.kubernetes.settings import KubernetesSettings
+
+AT_ONCE = 16
+# Parsing holds up the event loop, and a real node is some 20 kB.
+PAGE_SIZE = 250
+MANAGER = "drainbot"
+RBAC_FIX = "Apply deploy/kubernetes/rbac.yaml, and bind its roles to the bot's account."
+
+_NAME = re.compile(r"[a-z0-9]([a-z0-9.-]{0,251}[a-z0-9])?")
+_DENIED = re.compile(r'cannot (\w+) resource "([^"]+)"')
+
+Given = TypeVar("Given")
+Result = TypeVar("Result")
+
+
+class _Status(Part):
+    message: str = ""
+
+
+@dataclass(frozen=True)
+class Reply:
+    status: int
+    body: bytes
+
+    @property
+    def ok(self) -> bool:
+        return self.status < 300
+
+    @property
+    def message(self) -> str:
+        try:
+            return _Status.model_validate_json(self.body).message
+        except ValidationError:
+            return ""
+
+    def parse(self, model: type[Item]) -> Item:
+        try:
+            return model.model_validate_json(self.body)
+        except ValidationError:
+            raise TryAgain(
+                "The answer is not one that Kubernetes gives. Check the server's address."
+            ) from None
+
+    def error(self) -> SchedulerError:
+        if self.status == 401:
+            return Refused(
+                "Kubernetes does not accept the bot's credentials, which may have expired. "
+                "Renew them; the bot reads them again by itself."
+            )
+        if denied := _DENIED.search(self.message):
+            return Refused(f"The bot may not {denied[1]} {denied[2]}. {RBAC_FIX}")
+        if self.status >= 500 or self.status in (408, 409, 410, 429):
+            return TryAgain("The Kubernetes API server is overloaded or failing.")
+        why = clean(self.message, 400).rstrip(".") or f"HTTP {self.status}"
+        return Refused(f"Kubernetes refuses: {why}.")
+
+
+class Api:
+    def __init__(self, settings: KubernetesSettings) -> None:
+        self._settings = settings
+        self._session: aiohttp.ClientSession | None = None
+        self._loading: asyncio.Task[Access] | None = None
+        self._suspect: Access | None = None
+        # Room for reads beside a batch of writes. Waiting here is not part of the time limit.
+        self._turns = asyncio.Semaphore(2 * AT_ONCE)
+
+    async def call(
+        self,
+        method: str,
+        path: str,
+        body: object = None,
+        *,
+        query: Mapping[str, str] | None = None,
+        content: str = "json",
+        expect: Collection[int] = (),
+    ) -> Reply:
+        """Raises unless the call succeeds, or fails with a status in `expect`."""
+        async with self._turns:
+            reply = await self._send(method, path, body, query, content)
+            if reply.status == 401:
+                reply = await self._send(method, path, body, query, content)
+        if reply.ok or reply.status in expect:
+            return reply
+        raise reply.error()
+
+    async def get(self, model: type[Item], path: str) -> Item | None:
+        reply = await self.call("GET", path, expect=(404,))
+        return reply.parse(model) if reply.ok else None
+
+    async def scan(
+        self, model: type[Item], path: str, *, labels: str = "", fields: str = ""
+    ) -> AsyncIterator[Item]:
+        """Holds one page at a time."""
+        query = {"limit": str(PAGE_SIZE), "labelSelector": labels, "fieldSelector": fields}
+        while True:
+            reply = await self.call("GET", path, query=query)
+            page = reply.parse(Page[model])  # type: ignore[valid-type]
+            for item in page.items:
+                yield item
+            if not page.metadata.token:
+                return
+            query["continue"] = page.metadata.token
+
+    async def find(
+        self, model: type[Item], path: str, *, labels: str = "", fields: str = ""
+    ) -> list[Item]:
+        return [item async for item in self.scan(model, path, labels=labels, fields=fields)]
+
+    async def close(self) -> None:
+        loading, session = self._loading, self._session
+        self._loading = self._session = None
+        if loading:
+            loading.cancel()
+            await asyncio.gather(loading, return_exceptions=True)
+        if session:
+            await session.close()
+
+    async def _send(
+        self, method: str, path: str, body: object, query: Mapping[str, str] | None, content: str
+    ) -> Reply:
+        access = await self._access()
+        self._session = self._session or aiohttp.ClientSession(
+            headers={"User-Agent": MANAGER},
+            timeout=aiohttp.ClientTimeout(total=self._settings.request_timeout),
+        )
+        headers = {"Content-Type": f"application/{content}"}
+        if access.token:
+            headers["Authorization"] = f"Bearer {access.token}"
+        try:
+            async with self._session.request(
+                method,
+                access.server + path,
+                params=query,
+                data=None if body is None else json.dumps(body).encode(),
+                headers=headers,
+                ssl=access.tls,
+                allow_redirects=False,
+            ) as response:
+                if response.status == 401:
+                    self._suspect = access
+                return Reply(response.status, await response.read())
+        except (aiohttp.ClientError, OSError) as error:
+            self._suspect = access
+            server = f"The Kubernetes API server at {access.server}"
+            if isinstance(error, aiohttp.ClientConnectorCertificateError):
+                raise Refused(
+                    f"{server} has a certificate that the bot does not trust. "
+                    "Check the kubeconfig's certificate authority."
+                ) from None
+            raise TryAgain(f"{server} does not answer.") from None
+
+    async def _access(self) -> Access:
+        """Calls in flight share one load, so that a login plugin runs once for all of them."""
+        if self._loading is None or self._is_spent(self._loading):
+            self._loading = asyncio.create_task(credentials.load(self._settings))
+        return await asyncio.shield(self._loading)
+
+    def _is_spent(self, loading: asyncio.Task[Access]) -> bool:
+        if not loading.done():
+            return False
+        if loading.exception():
+            return True
+        return loading.result() is self._suspect or loading.result().good_until < time.time()
+
+
+def is_name(text: str) -> bool:
+    """Only such text is put in a path or a selector, where anything else could mean "all"."""
+    return bool(_NAME.fullmatch(text))
+
+
+async def each(items: Iterable[Given], call: Callable[[Given], Awaitable[Result]]) -> list[Result]:
+    """A few at a time, in order. After a failure no more are begun, as each could time out."""
+    waiting = list(enumerate(items))[::-1]
+    results: dict[int, Result] = {}
+    errors: dict[int, SchedulerError] = {}
+
+    async def work() -> None:
+        while waiting and not errors:
+            index, item = waiting.pop()
+            try:
+                results[index] = await call(item)
+            except SchedulerError as error:
+                errors[index] = error
+
+    await asyncio.gather(*(work() for _ in range(min(AT_ONCE, len(waiting)))))
+    if errors:
+        raise errors[min(errors)]
+    return [results[index] for index in sorted(results)]

@@ -1,0 +1,141 @@
+"""The controllers that make a pod again, and whether a Job would survive its eviction."""
+
+from typing import Annotated, Any
+
+from pydantic import BeforeValidator
+
+from integrations.kubernetes.api import Api
+from integrations.kubernetes.objects import (
+    Condition,
+    Conditions,
+    Meta,
+    Moment,
+    Owner,
+    Part,
+    Selector,
+)
+from integrations.kubernetes.pods import Pod
+
+_REPLICATORS = {
+    ("apps/v1", "ReplicaSet"): "/apis/apps/v1/namespaces/{}/replicasets/{}",
+    ("apps/v1", "StatefulSet"): "/apis/apps/v1/namespaces/{}/statefulsets/{}",
+    ("v1", "ReplicationController"): "/api/v1/namespaces/{}/replicationcontrollers/{}",
+}
+_PATHS = _REPLICATORS | {
+    ("batch/v1", "Job"): "/apis/batch/v1/namespaces/{}/jobs/{}",
+    ("jobset.x-k8s.io/v1alpha2", "JobSet"): (
+        "/apis/jobset.x-k8s.io/v1alpha2/namespaces/{}/jobsets/{}"
+    ),
+}
+_EXIT_ON_SIGTERM = 143
+_INDEX_FAILURES = "batch.kubernetes.io/job-index-failure-count"
+
+
+class ExitCodes(Part):
+    operator: str
+    values: tuple[int, ...]
+
+
+class FailureRule(Part):
+    action: str
+    on_exit_codes: ExitCodes | None = None
+    on_pod_conditions: tuple[Condition, ...] = ()
+
+    @property
+    def matches_eviction(self) -> bool:
+        if codes := self.on_exit_codes:
+            return (_EXIT_ON_SIGTERM in codes.values) == (codes.operator == "In")
+        return Conditions(conditions=self.on_pod_conditions).holds("DisruptionTarget")
+
+
+class PodFailurePolicy(Part):
+    rules: tuple[FailureRule, ...] = ()
+
+
+class RestartPolicy(Part):
+    max_restarts: int = 0
+
+
+def _as_selector(value: dict[str, Any]) -> dict[str, Any]:
+    """A ReplicationController's is a plain map of labels."""
+    return value if value.keys() & {"matchLabels", "matchExpressions"} else {"matchLabels": value}
+
+
+class ControllerSpec(Part):
+    selector: Annotated[Selector, BeforeValidator(_as_selector)] | None = None
+    replicas: int = 1
+    parallelism: int = 1
+    completions: int | None = None
+    active_deadline_seconds: int | None = None
+    backoff_limit: int | None = None
+    backoff_limit_per_index: int | None = None
+    pod_failure_policy: PodFailurePolicy = PodFailurePolicy()
+    failure_policy: RestartPolicy = RestartPolicy()
+
+
+class ControllerStatus(Conditions):
+    ready_replicas: int = 0
+    succeeded: int = 0
+    failed: int = 0
+    restarts: int = 0
+    start_time: Moment | None = None
+
+
+class Controller(Part):
+    """Any of the kinds above. Each leaves the others' fields at their defaults."""
+
+    kind: str
+    metadata: Meta
+    spec: ControllerSpec
+    status: ControllerStatus = ControllerStatus()
+
+    @property
+    def wanted(self) -> int:
+        """How many pods it keeps running."""
+        spec = self.spec
+        if self.kind != "Job":
+            return spec.replicas
+        to_do = spec.completions or spec.parallelism
+        return min(spec.parallelism, to_do - self.status.succeeded)
+
+    @property
+    def restarts_failed_jobs(self) -> bool:
+        return self.status.restarts < self.spec.failure_policy.max_restarts
+
+    @property
+    def ending(self) -> Condition | None:
+        ends = ("Failed", "FailureTarget", "Complete")
+        return next((self.status.condition(end) for end in ends if self.status.holds(end)), None)
+
+
+def is_known(owner: Owner) -> bool:
+    return (owner.api_version, owner.kind) in _PATHS
+
+
+def keeps_replicas(owner: Owner) -> bool:
+    return (owner.api_version, owner.kind) in _REPLICATORS
+
+
+async def fetch(api: Api, namespace: str, owner: Owner) -> Controller | None:
+    """None if it is gone, or of a kind that the bot cannot read."""
+    if not is_known(owner):
+        return None
+    path = _PATHS[owner.api_version, owner.kind].format(namespace, owner.name)
+    found = await api.get(Controller, path)
+    return found if found and found.metadata.uid == owner.uid else None
+
+
+def why_eviction_fails(job: Controller, pod: Pod, evicted: int) -> str:
+    """The setting that fails the Job once `evicted` of its pods are; empty if it carries on."""
+    spec = job.spec
+    actions = (rule.action for rule in spec.pod_failure_policy.rules if rule.matches_eviction)
+    action = next(actions, "Count")
+    if action != "Count":
+        return "" if action == "Ignore" else "podFailurePolicy"
+    if spec.backoff_limit_per_index is not None:
+        failures = pod.metadata.annotations.get(_INDEX_FAILURES, "0")
+        if not failures.isdecimal() or int(failures) >= spec.backoff_limit_per_index:
+            return "backoffLimitPerIndex"
+    if spec.backoff_limit is not None and job.status.failed + evicted > spec.backoff_limit:
+        return "backoffLimit"
+    return ""

@@ -1,0 +1,136 @@
+"""Closing and opening nodes. Every write is tied to the machine that the caller saw."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from bot.model import Mark, Node
+from bot.ports import Refused, SchedulerError, TryAgain
+from integrations.kubernetes import nodes
+from integrations.kubernetes.api import MANAGER, Api, each, is_name
+from integrations.kubernetes.nodes import REQUEST, Machine
+from integrations.kubernetes.settings import KubernetesSettings
+
+# An empty node is just what an autoscaler would delete, with the evidence on it.
+KEEP = ("cluster-autoscaler.kubernetes.io/scale-down-disabled", "karpenter.sh/do-not-disrupt")
+# Kubernetes keeps the events of things that have no namespace here.
+EVENTS_NAMESPACE = "default"
+_ATTEMPTS = 5
+
+
+class Cordons:
+    def __init__(self, api: Api, settings: KubernetesSettings) -> None:
+        self._api, self._settings = api, settings
+
+    async def fetch(self, name: str) -> Machine | None:
+        return await self._api.get(Machine, f"{nodes.PATH}/{name}") if is_name(name) else None
+
+    async def refetch(self, node: Node) -> Machine | None:
+        """None if it is gone, or another machine has its name."""
+        machine = await self.fetch(node.name)
+        return machine if machine and machine.metadata.uid == node.identity else None
+
+    async def isolate(self, wanted: Sequence[Node], mark: Mark) -> None:
+        known = [node for node in wanted if node.identity]
+        closed = await each(known, lambda node: self._close(node, mark))
+        news = [
+            node
+            for node, is_closed in zip(known, closed, strict=True)
+            if is_closed and (node.marked_by, node.reason) != (mark.request, mark.reason)
+        ]
+        # Events only inform, so they come last and cannot fail a cordon.
+        with suppress(SchedulerError):
+            await each(news, lambda node: self._announce(node, mark))
+
+    async def keep_out(self, machine: Machine, mark: Mark) -> None:
+        """Someone else's cordon keeps it out just as well, and stays theirs."""
+        node = nodes.read(machine, self._settings)
+        if not nodes.is_foreign(node):
+            await self.isolate([node], mark)
+
+    async def release(self, wanted: Sequence[Node]) -> None:
+        def leftovers(machine: Machine) -> list[str]:
+            # Anyone's reason goes: it would look current at the next cordon.
+            return [*self._additions(machine), *self._settings.reason_annotations]
+
+        await each(wanted, lambda node: self._strip(node, leftovers, uncordon=True))
+
+    async def let_go(self, wanted: Sequence[Node]) -> None:
+        def leftovers(machine: Machine) -> list[str]:
+            # A cordon of ours that stays, as on a retired node, keeps its explanation.
+            stays = nodes.read(machine, self._settings).marked_by is not None
+            return [key for key in self._additions(machine) if key in KEEP or not stays]
+
+        await each(wanted, lambda node: self._strip(node, leftovers, uncordon=False))
+
+    async def _close(self, node: Node, mark: Mark) -> bool:
+        """An apply, as a plain patch would not record us on a node that is cordoned already."""
+        annotations = {
+            REQUEST: str(mark.request),
+            **dict.fromkeys(self._settings.reason_annotations, mark.reason),
+            **dict.fromkeys(KEEP, "true"),
+        }
+        reply = await self._api.call(
+            "PATCH",
+            f"{nodes.PATH}/{node.name}",
+            {
+                "apiVersion": "v1",
+                "kind": "Node",
+                # With the UID, an apply can neither create a node nor touch its successor.
+                "metadata": {"name": node.name, "uid": node.identity, "annotations": annotations},
+                "spec": {"unschedulable": True},
+            },
+            query={"fieldManager": MANAGER, "force": "true"},
+            content="apply-patch+yaml",
+            expect=(403, 404, 409, 422),
+        )
+        if not reply.ok and await self.refetch(node):
+            raise reply.error()
+        return reply.ok
+
+    async def _announce(self, node: Node, mark: Mark) -> None:
+        now = timestamp()
+        event = {
+            "metadata": {"generateName": f"{node.name[:200]}."},
+            "involvedObject": {"kind": "Node", "name": node.name, "uid": node.identity},
+            "reason": "Cordoned",
+            "message": f"drainbot#{mark.request}: {mark.reason}",
+            "type": "Normal",
+            "source": {"component": MANAGER},
+            "firstTimestamp": now,
+            "lastTimestamp": now,
+        }
+        await self._api.call("POST", f"/api/v1/namespaces/{EVENTS_NAMESPACE}/events", event)
+
+    async def _strip(
+        self, node: Node, leftovers: Callable[[Machine], list[str]], *, uncordon: bool
+    ) -> None:
+        for _ in range(_ATTEMPTS):
+            if (machine := await self.refetch(node)) is None:
+                return
+            if uncordon and self._has_changed_hands(node, machine):
+                raise Refused(f"Someone else has just cordoned {node.name}, so it stays out.")
+            patch = {
+                "metadata": {
+                    "resourceVersion": machine.metadata.resource_version,
+                    "annotations": dict.fromkeys(leftovers(machine)),
+                },
+                "spec": {"unschedulable": None} if uncordon else {},
+            }
+            path, content = f"{nodes.PATH}/{node.name}", "merge-patch+json"
+            reply = await self._api.call("PATCH", path, patch, content=content, expect=(404, 409))
+            if reply.status != 409:
+                return
+        raise TryAgain(f"Something else keeps changing the node {node.name}.")
+
+    def _has_changed_hands(self, seen: Node, machine: Machine) -> bool:
+        return nodes.is_foreign(nodes.read(machine, self._settings)) and not nodes.is_foreign(seen)
+
+    @staticmethod
+    def _additions(machine: Machine) -> list[str]:
+        """An annotation that was there before ours, or was written over it, is someone else's."""
+        return [key for key in machine.metadata.annotations if machine.authors(key) == [MANAGER]]
+
+
+def timestamp() -> str:
+    return datetime.now(UTC).strftime("%Y-%m-%dT%H:%M:%SZ")

@@ -1,0 +1,88 @@
+"""Asking a pod to save its work, and making it leave. Always by UID: names are used again."""
+
+import asyncio
+
+from bot.model import Workload
+from bot.ports import Refused, SchedulerError, TryAgain
+from integrations.kubernetes import budgets, pods
+from integrations.kubernetes.api import AT_ONCE, Api, Reply, each
+from integrations.kubernetes.cordons import timestamp
+from integrations.kubernetes.notes import Force, Notes
+from integrations.kubernetes.pods import Pod
+
+CHECKPOINT_REQUESTED = "drainbot/checkpoint-requested"
+# A budget with no room, and more than one budget.
+_BUDGET_REFUSALS = (429, 500)
+
+
+class Evictions:
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self._turns = asyncio.Semaphore(AT_ONCE)
+
+    async def stop(self, work: Workload, *, force: bool) -> None:
+        if work.protected and not force:
+            raise Refused(f"Pod {work.id} {work.protected}, so only Force stops it.")
+        notes = Notes.of(work)
+        async with self._turns:
+            await self._stop(work, notes, notes.force if force else Force.EVICT)
+
+    async def ask_to_checkpoint(self, work: Workload) -> None:
+        notes = Notes.of(work)
+        if (pod := await self._still_live(work, notes)) is None:
+            return
+        members = await notes.gang.members(self._api) if notes.gang else [pod]
+        running = [each for each in members if each.live and each.status.phase == "Running"]
+        now = timestamp()
+        await each(running, lambda member: self._annotate(member, now))
+
+    async def _stop(self, work: Workload, notes: Notes, force: Force) -> None:
+        this_run = {"preconditions": {"uid": work.run}}
+        eviction = {
+            "apiVersion": "policy/v1",
+            "kind": "Eviction",
+            "metadata": {"name": notes.name, "namespace": notes.namespace},
+            "deleteOptions": this_run,
+        }
+        # Even Force tries this first: a Job can forgive an eviction, but not a deletion.
+        reply = await self._api.call(
+            "POST", f"{notes.path}/eviction", eviction, expect=(403, 404, 409, *_BUDGET_REFUSALS)
+        )
+        if force is Force.FORGET:
+            at_once = this_run | {"gracePeriodSeconds": 0}
+            await self._api.call("DELETE", notes.path, at_once, expect=(404, 409))
+        elif force is Force.DELETE and _is_from_a_budget(reply):
+            await self._api.call("DELETE", notes.path, this_run, expect=(404, 409))
+        elif not reply.ok and (pod := await self._still_live(work, notes)):
+            raise await self._explain(pod, reply)
+
+    async def _still_live(self, work: Workload, notes: Notes) -> Pod | None:
+        pod = await self._api.get(Pod, notes.path)
+        return pod if pod and pod.metadata.uid == work.run and pod.live else None
+
+    async def _explain(self, pod: Pod, reply: Reply) -> SchedulerError:
+        if b"NamespaceTerminating" in reply.body:
+            return TryAgain(f"Pod {pod.id} will go with its namespace, which is being deleted.")
+        if _is_from_a_budget(reply):
+            around = await budgets.of_namespace(self._api, pod.metadata.namespace)
+            if covering := budgets.covering(pod, around):
+                obstacle = budgets.obstacle(covering)
+                error = Refused if obstacle.lasting else TryAgain
+                return error(f"Pod {pod.id} {obstacle.what}. {obstacle.way_out}")
+        return reply.error()
+
+    async def _annotate(self, pod: Pod, now: str) -> None:
+        meta = pod.metadata
+        await self._api.call(
+            "PATCH",
+            pods.path(meta.namespace, meta.name),
+            {"metadata": {"uid": meta.uid, "annotations": {CHECKPOINT_REQUESTED: now}}},
+            content="merge-patch+json",
+            # Gone, or replaced under the same name.
+            expect=(404, 409, 422),
+        )
+
+
+def _is_from_a_budget(reply: Reply) -> bool:
+    """An overloaded server answers with the same statuses."""
+    return reply.status in _BUDGET_REFUSALS and b"DisruptionBudget" in reply.body

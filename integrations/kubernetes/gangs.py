@@ -1,0 +1,70 @@
+"""Which pods stall together as one job, by the labels that their operators put on them."""
+
+from typing import NamedTuple
+
+from pydantic import BaseModel
+
+from integrations.kubernetes import pods
+from integrations.kubernetes.api import Api
+from integrations.kubernetes.pods import Pod
+
+JOB_NAME = "batch.kubernetes.io/job-name"
+
+
+class Rule(NamedTuple):
+    kind: str
+    name: str
+    """The label, or the annotation, that holds the gang's name."""
+    shared: tuple[str, ...] = ()
+    """More labels that its members have in common."""
+    needs: tuple[str, ...] = ()
+    """Labels that each member has, with a value of its own."""
+
+
+# The first that fits wins, so the outermost comes first: a JobSet's pods are an Indexed Job's too.
+RULES = (
+    Rule("JobSet", "jobset.sigs.k8s.io/jobset-name"),
+    Rule("Kubeflow job", "training.kubeflow.org/job-name"),
+    Rule(
+        "LeaderWorkerSet",
+        "leaderworkerset.sigs.k8s.io/name",
+        shared=("leaderworkerset.sigs.k8s.io/group-index",),
+    ),
+    Rule("Volcano job", "volcano.sh/job-name"),
+    Rule("pod group", "scheduling.k8s.io/group-name"),
+    Rule("Kueue group", "kueue.x-k8s.io/pod-group-name"),
+    Rule("pod group", "scheduling.x-k8s.io/pod-group"),
+    Rule("Ray cluster", "ray.io/cluster"),
+    Rule("Indexed Job", JOB_NAME, needs=("batch.kubernetes.io/job-completion-index",)),
+)
+
+
+class Gang(BaseModel, frozen=True):
+    namespace: str
+    kind: str
+    name: str
+    selector: str
+    """Empty if an annotation names the gang, since the server cannot select on those."""
+
+    @property
+    def id(self) -> str:
+        return f"{self.kind} {self.namespace}/{self.name}"
+
+    async def members(self, api: Api) -> list[Pod]:
+        found = api.scan(Pod, pods.path(self.namespace), labels=self.selector)
+        return [pod async for pod in found if (gang := gang_of(pod)) and gang.id == self.id]
+
+
+def gang_of(pod: Pod) -> Gang | None:
+    labels, annotations = pod.metadata.labels, pod.metadata.annotations
+    for rule in RULES:
+        name = labels.get(rule.name) or annotations.get(rule.name)
+        if name and all(key in labels for key in (*rule.shared, *rule.needs)):
+            keys = (rule.name, *rule.shared) if rule.name in labels else ()
+            return Gang(
+                namespace=pod.metadata.namespace,
+                kind=rule.kind,
+                name="-".join([name, *(labels[key] for key in rule.shared)]),
+                selector=",".join(f"{key}={labels[key]}" for key in keys),
+            )
+    return None

@@ -1,0 +1,42 @@
+"""What a workload carries with it, to be stopped and followed without being read again."""
+
+from enum import StrEnum
+from typing import Self
+
+from pydantic import BaseModel
+
+from bot.model import Workload
+from integrations.kubernetes import pods
+from integrations.kubernetes.gangs import Gang
+from integrations.kubernetes.objects import Owner
+
+
+class Force(StrEnum):
+    """How far a forced stop may go. The workload's `force_effect` says the same in words."""
+
+    EVICT = "evict"
+    DELETE = "delete"
+    """If the eviction is refused. The pod keeps its grace period."""
+    FORGET = "forget"
+    """Remove it without word from its kubelet."""
+
+
+class Notes(BaseModel, frozen=True):
+    namespace: str
+    name: str
+    created_at: float
+    owner: Owner | None
+    gang: Gang | None
+    gang_size: int
+    force: Force
+
+    @classmethod
+    def of(cls, work: Workload) -> Self:
+        return cls.model_validate_json(work.notes["pod"])
+
+    def packed(self) -> dict[str, str]:
+        return {"pod": self.model_dump_json(by_alias=True)}
+
+    @property
+    def path(self) -> str:
+        return pods.path(self.namespace, self.name)

@@ -1,0 +1,152 @@
+"""A pod, and what can be told from it alone."""
+
+from collections.abc import Collection
+from typing import Any
+
+from pydantic import Field
+
+from integrations.kubernetes.objects import Conditions, Meta, Moment, Part, Strings, count_gpus
+
+CORDON_TAINT = "node.kubernetes.io/unschedulable"
+# Every pod of a Job has it, and loses it as soon as its end is counted.
+_JOB_TRACKING = "batch.kubernetes.io/job-tracking"
+
+
+class Resources(Part):
+    limits: Strings
+
+
+class Container(Part):
+    restart_policy: str = ""
+    resources: Resources | None = None
+
+    def gpus(self, resources: Collection[str]) -> int:
+        return count_gpus(self.resources.limits, resources) if self.resources else 0
+
+
+class EmptyDir(Part):
+    medium: str = ""
+
+
+class Volume(Part):
+    name: str
+    empty_dir: EmptyDir | None = None
+
+
+class Toleration(Part):
+    key: str = ""
+    effect: str = ""
+
+
+class PodSpec(Part):
+    node_name: str = ""
+    containers: tuple[Container, ...] = ()
+    init_containers: tuple[Container, ...] = ()
+    volumes: tuple[Volume, ...] = ()
+    tolerations: tuple[Toleration, ...] = ()
+    resource_claims: tuple[Any, ...] = ()
+    active_deadline_seconds: int | None = None
+
+
+class Phase(Part):
+    reason: str = ""
+    exit_code: int | None = None
+    started_at: Moment | None = None
+    finished_at: Moment | None = None
+
+
+class ContainerState(Part):
+    waiting: Phase | None = None
+    running: Phase | None = None
+    terminated: Phase | None = None
+
+
+class ContainerStatus(Part):
+    name: str
+    state: ContainerState = ContainerState()
+
+
+class PodStatus(Conditions):
+    phase: str = "Pending"
+    reason: str = ""
+    message: str = ""
+    start_time: Moment | None = None
+    container_statuses: tuple[ContainerStatus, ...] = ()
+
+
+class Pod(Part):
+    metadata: Meta
+    spec: PodSpec
+    status: PodStatus = Field(default_factory=PodStatus)
+
+    @property
+    def id(self) -> str:
+        return f"{self.metadata.namespace}/{self.metadata.name}"
+
+    @property
+    def finished(self) -> bool:
+        return self.status.phase in ("Succeeded", "Failed")
+
+    @property
+    def stopping(self) -> bool:
+        return self.metadata.deletion_timestamp is not None
+
+    @property
+    def live(self) -> bool:
+        return not (self.finished or self.stopping)
+
+    @property
+    def ready(self) -> bool:
+        return self.live and self.status.holds("Ready")
+
+    @property
+    def belongs_to_its_node(self) -> bool:
+        """Evicting it would only have it made again in the same place."""
+        owner = self.metadata.controller
+        mirror = "kubernetes.io/config.mirror" in self.metadata.annotations
+        return mirror or bool(owner and owner.kind == "DaemonSet")
+
+    @property
+    def finalizers(self) -> list[str]:
+        return [name for name in self.metadata.finalizers if name != _JOB_TRACKING]
+
+    @property
+    def ended_at(self) -> float:
+        """When its last container ended; 0 if none has."""
+        ends = (each.state.terminated for each in self.status.container_statuses)
+        return max((end.finished_at or 0 for end in ends if end), default=0)
+
+    @property
+    def tolerates_cordon(self) -> bool:
+        return any(
+            each.key in ("", CORDON_TAINT) and each.effect in ("", "NoSchedule")
+            for each in self.spec.tolerations
+        )
+
+    @property
+    def has_local_data(self) -> bool:
+        """An emptyDir in memory is the usual /dev/shm, not data."""
+        return any(each.empty_dir and not each.empty_dir.medium for each in self.spec.volumes)
+
+    @property
+    def why_not_ready(self) -> str:
+        if why := self.status.condition("PodScheduled").message:
+            return f"Pending: {why}"
+        for each in self.status.container_statuses:
+            if each.state.waiting:
+                return f"{self.status.phase}: {each.state.waiting.reason}"
+        return "Running, but not Ready" if self.status.phase == "Running" else self.status.phase
+
+    def gpus(self, resources: Collection[str]) -> int | None:
+        """None if it gets its devices through claims, which do not say how many."""
+        sidecars = [each for each in self.spec.init_containers if each.restart_policy == "Always"]
+        together = sum(each.gpus(resources) for each in (*self.spec.containers, *sidecars))
+        most = max([together, *(each.gpus(resources) for each in self.spec.init_containers)])
+        return None if self.spec.resource_claims and not most else most
+
+
+def path(namespace: str = "", name: str = "") -> str:
+    """Of one pod, of a namespace's pods, or of all."""
+    if not namespace:
+        return "/api/v1/pods"
+    return f"/api/v1/namespaces/{namespace}/pods" + (f"/{name}" if name else "")

@@ -1,0 +1,71 @@
+"""The keys of a `[clusters.NAME]` table whose scheduler is Kubernetes."""
+
+import re
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Literal, Self
+
+from pydantic import (
+    AfterValidator,
+    Field,
+    JsonValue,
+    ValidationInfo,
+    field_validator,
+    model_validator,
+)
+
+from bot.config import ClusterSettings
+from bot.units import Duration
+
+
+def _is_key(text: str) -> str:
+    if not re.fullmatch(r"([a-z0-9.-]{1,253}/)?[A-Za-z0-9]([\w.-]{0,61}[A-Za-z0-9])?", text):
+        raise ValueError(f'{text!r} is not a Kubernetes key; write it as "example.com/name"')
+    return text
+
+
+Key = Annotated[str, AfterValidator(_is_key)]
+
+
+class KubernetesSettings(ClusterSettings):
+    scheduler: Literal["kubernetes"]
+    kubeconfig: Path | None = None
+    """Without it, the pod's service account. A personal file is never picked up by accident."""
+    context: str | None = None
+    namespace: str = Field("drainbot", pattern=r"^[a-z0-9]([a-z0-9-]{0,61}[a-z0-9])?$")
+    """Where checks and reboots run."""
+    request_timeout: Duration = Field(30.0, gt=0)
+
+    rack_label: Key = "topology.kubernetes.io/rack"
+    spare_label: Key = "drainbot/spare"
+    gpu_model_label: Key = "nvidia.com/gpu.product"
+    pool_labels: tuple[Key, ...] = (
+        "cloud.google.com/gke-nodepool",
+        "eks.amazonaws.com/nodegroup",
+        "kubernetes.azure.com/agentpool",
+        "karpenter.sh/nodepool",
+    )
+    gpu_resources: tuple[Key, ...] = ("nvidia.com/gpu", "amd.com/gpu")
+    reason_annotations: tuple[Key, ...] = Field(("drainbot/reason",), min_length=1)
+
+    check_image: str = Field("nvidia/cuda:12.8.1-base-ubuntu24.04", min_length=1)
+    check_pod: Mapping[str, JsonValue] = {}
+    """More fields for a check's pod spec, such as volumes or a runtime class."""
+    check_container: Mapping[str, JsonValue] = {}
+    reboot_command: str | None = Field(None, min_length=1)
+    """A line for `sh -c` in a privileged pod that shares the node's processes."""
+
+    @field_validator("kubeconfig")
+    @classmethod
+    def _beside_the_configuration(cls, path: Path | None, info: ValidationInfo) -> Path | None:
+        folder: Path = (info.context or {}).get("folder", Path())
+        try:
+            return path and folder / path.expanduser()
+        except RuntimeError:
+            raise ValueError("cannot find that home directory; write the whole path") from None
+
+    @model_validator(mode="after")
+    def _context_has_a_file(self) -> Self:
+        if self.context and not self.kubeconfig:
+            raise ValueError("context needs a kubeconfig; add one, or remove context")
+        return self

@@ -1,0 +1,68 @@
+"""Reading the pods on some nodes, and just as much around them as their stories need."""
+
+from collections.abc import Awaitable, Callable, Hashable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from integrations.kubernetes import budgets, controllers, errands, pods
+from integrations.kubernetes.api import Api, each
+from integrations.kubernetes.budgets import Budget
+from integrations.kubernetes.controllers import Controller
+from integrations.kubernetes.gangs import Gang, gang_of
+from integrations.kubernetes.objects import Meta, Owner
+from integrations.kubernetes.pods import Pod
+
+Key = TypeVar("Key", bound=Hashable)
+Value = TypeVar("Value")
+
+
+@dataclass(frozen=True)
+class Survey:
+    pods: Mapping[str, Sequence[Pod]]
+    """By node; only those that are work."""
+    budgets: Mapping[str, Sequence[Budget]]
+    """By namespace."""
+    controllers: Mapping[tuple[str, Owner], Controller | None]
+    members: Mapping[Gang, Sequence[Pod]]
+
+    def controller_of(self, meta: Meta) -> Controller | None:
+        owner = meta.controller
+        return self.controllers.get((meta.namespace, owner)) if owner else None
+
+
+async def take(api: Api, names: Iterable[str], our_namespace: str) -> Survey:
+    async def work_on(name: str) -> list[Pod]:
+        found = api.scan(Pod, pods.path(), fields=f"spec.nodeName={name}")
+        return [pod async for pod in found if _is_work(pod, our_namespace)]
+
+    async def controllers_of(metas: Iterable[Meta]) -> dict[tuple[str, Owner], Controller | None]:
+        owners = ((meta.namespace, owner) for meta in metas if (owner := meta.controller))
+        return await lookup(owners, lambda key: controllers.fetch(api, *key))
+
+    by_node = await lookup(names, work_on)
+    found = [pod for here in by_node.values() for pod in here]
+    # Nothing is left to decide about a pod that is on its way out.
+    live = [pod.metadata for pod in found if pod.live]
+    owners = await controllers_of(live)
+    jobs = (each.metadata for each in owners.values() if each and each.kind == "Job")
+    return Survey(
+        pods=by_node,
+        budgets=await lookup(
+            (meta.namespace for meta in live), lambda name: budgets.of_namespace(api, name)
+        ),
+        controllers=owners | await controllers_of(jobs),
+        members=await lookup(filter(None, map(gang_of, found)), lambda gang: gang.members(api)),
+    )
+
+
+async def lookup(keys: Iterable[Key], read: Callable[[Key], Awaitable[Value]]) -> dict[Key, Value]:
+    """One read for each key, however often it is given."""
+    unique = list(dict.fromkeys(keys))
+    return dict(zip(unique, await each(unique, read), strict=True))
+
+
+def _is_work(pod: Pod, our_namespace: str) -> bool:
+    if pod.belongs_to_its_node or errands.is_ours(pod, our_namespace):
+        return False
+    # A StatefulSet cannot replace a pod for as long as a finalizer keeps its name taken.
+    return not pod.finished or (pod.stopping and bool(pod.finalizers))

@@ -5,6 +5,10 @@ display_information:
   description: Takes failing GPU nodes out of the cluster, with your approval, and brings them back.
   background_color: "#1f2933"
 features:
+  app_home:
+    # Where job owners get their direct messages.
+    messages_tab_enabled: true
+    messages_tab_read_only_enabled: true
   bot_user:
     display_name: drainbot
     always_online: false
@@ -23,6 +27,9 @@ oauth_config:
       - channels:history
       # Only needed if `approvers` or `admins` names a user group.
       - usergroups:read
+      # Only needed for `owner_email`.
+      - users:read
+      - users:read.email
 settings:
   interactivity:
     is_enabled: true

@@ -1,12 +1,13 @@
 """The settings that decisions depend on. Each integration adds its own beside these."""
 
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, HttpUrl, model_validator
 
-from bot import hostlist
+from bot import handshake, hostlist
 from bot.units import HOUR, MINUTE, Duration, NodeShare, Share
 
 BUILT_IN_CHECKS = ("firmware", "gpus", "nvlink", "fabric", "collective", "burn-in")
@@ -32,6 +33,8 @@ class Policy(Settings):
     drain_deadline: Duration = 4 * HOUR
     max_loss: float = Field(100, ge=0)
     checkpoint_timeout: Duration = 10 * MINUTE
+    checkpoint_time: Duration = MINUTE
+    restart_time: Duration = 2 * MINUTE
     max_extension: Duration = 2 * HOUR
     force_at_deadline: bool = False
     auto_cordon: tuple[str, ...] = ()
@@ -73,15 +76,45 @@ def _is_hostlist(text: str) -> str:
     return text
 
 
+def _is_handshake(line: str) -> str:
+    if problem := handshake.parse(line).malformed:
+        raise ValueError(problem)
+    return line
+
+
+def _is_absolute(path: str) -> str:
+    if not path.startswith("/"):
+        raise ValueError(f'{path!r} is not a whole path; write it as "/shared"')
+    return path
+
+
+def _is_group(key: str) -> str:
+    if not re.fullmatch(r"[a-z]+:\S+", key):
+        raise ValueError('write the key as "partition:NAME", "account:NAME" or "namespace:NAME"')
+    return key
+
+
+def _names_the_user(address: str) -> str:
+    if "{user}" not in address:
+        raise ValueError('it needs {user}, as in "{user}@example.com"')
+    return address
+
+
 class ClusterSettings(Settings):
     """What every cluster has. Each scheduler's integration extends it."""
 
     policy: Policy = Policy()
     spares: Annotated[str, AfterValidator(_is_hostlist)] = ""
     owners: Mapping[str, str] = {}
-    owner_email: str | None = None
-    shared_storage: tuple[str, ...] = ()
+    owner_email: Annotated[str, AfterValidator(_names_the_user)] | None = None
+    shared_storage: tuple[Annotated[str, AfterValidator(_is_absolute)], ...] = ()
+    checkpoint_defaults: Mapping[
+        Annotated[str, AfterValidator(_is_group)], Annotated[str, AfterValidator(_is_handshake)]
+    ] = {}
     checks: tuple[Check, ...] = tuple(Check(name=name) for name in BUILT_IN_CHECKS)
+
+    def can_reach(self, owner: str) -> bool:
+        return owner in self.owners or bool(owner and self.owner_email)
 
 
 @dataclass(frozen=True)

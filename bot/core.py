@@ -9,7 +9,7 @@ from bot.desk import closing
 from bot.fleet import Fleet, JobNotRead, Jobs, NotRead
 from bot.ledger import Books
 from bot.model import Declined, Drain, Place, Signal
-from bot.ports import Clock, Scheduler, SchedulerError
+from bot.ports import Clock, Scheduler, SchedulerError, Storage
 from bot.prose import literal, some
 from bot.reconciler import Reconciler
 from bot.store import Store
@@ -19,7 +19,12 @@ from bot.worker import Worker
 
 class Bot:
     def __init__(
-        self, site: Site, store: Store, schedulers: Mapping[str, Scheduler], clock: Clock
+        self,
+        site: Site,
+        store: Store,
+        schedulers: Mapping[str, Scheduler],
+        storage: Storage,
+        clock: Clock,
     ) -> None:
         self.site, self.store, self.clock = site, store, clock
         self.books = Books(store, site, clock)
@@ -32,6 +37,7 @@ class Bot:
             name: Reconciler(
                 name,
                 dry_run.Pretend(real, store.drains.open(name)) if site.dry_run else real,
+                storage,
                 self.books,
                 self.fleet,
             )

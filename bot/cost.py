@@ -1,6 +1,8 @@
-"""What stopping work throws away, and which way to drain is therefore recommended."""
+"""What each way of draining costs, and which is therefore recommended. See docs/costs.md."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from enum import Enum, auto
 
 from bot.config import Policy
 from bot.model import Drain, Plan, Severity, Way, Workload
@@ -8,6 +10,25 @@ from bot.units import HOUR, MINUTE
 
 PRICES_LAST = 15 * MINUTE
 """A card's prices are drawn again this often, and a person's consent allows for that."""
+# A marker from further in the future than a clock's error says nothing.
+_SKEW = 5 * MINUTE
+
+
+class Saves(Enum):
+    WHEN_ASKED = auto()
+    WHEN_STOPPED = auto()
+    BY_ITSELF = auto()
+
+
+def saves(work: Workload) -> Saves | None:
+    """How a checkpoint of it can be had; None if it cannot, or would be of no use."""
+    saving = work.saving
+    if work.protected:
+        return None
+    if saving.signal:
+        by_the_stop = saving.signal.removeprefix("B:") == work.stop_sends
+        return Saves.WHEN_STOPPED if by_the_stop else Saves.WHEN_ASKED
+    return Saves.BY_ITSELF if saving.path and saving.every and not saving.marker.problem else None
 
 
 def gpus_of(work: Workload, drain: Drain) -> int:
@@ -15,16 +36,117 @@ def gpus_of(work: Workload, drain: Drain) -> int:
     return drain.gpus * max(1, len(work.nodes)) if work.gpus is None else work.gpus
 
 
-def loss(work: Workload, drain: Drain, at: float) -> float:
-    """The GPU-hours that a stop at this moment throws away, over the whole job."""
+def last_saved(work: Workload, now: float) -> float | None:
+    written_at = work.saving.marker.written_at
+    return written_at if written_at and written_at <= now + _SKEW else None
+
+
+def unsaved(work: Workload, at: float) -> float:
+    """Seconds of work since the last checkpoint, or the start."""
     if work.replaceable:
         return 0.0
-    return gpus_of(work, drain) * max(0.0, at - (work.started_at or at)) / HOUR
+    age = max(0.0, at - max(work.started_at or at, last_saved(work, at) or 0))
+    # Where there is a marker it has the last word: a job may have stopped saving.
+    return min(age, work.saving.every) if work.saving.every and not work.saving.path else age
+
+
+def loss(work: Workload, drain: Drain, at: float) -> float:
+    """The GPU-hours that a stop or a crash at this moment throws away, over the whole job."""
+    return gpus_of(work, drain) * unsaved(work, at) / HOUR
+
+
+def next_checkpoint(work: Workload, now: float) -> float:
+    """Seconds until a job that checkpoints by itself should do so again."""
+    return max(0.0, (work.saving.every or 0) - unsaved(work, now))
+
+
+@dataclass(frozen=True)
+class Job:
+    work: Workload
+    drain: Drain
+    slowdown: float
+
+    @property
+    def gpus(self) -> int:
+        return gpus_of(self.work, self.drain)
+
+    @property
+    def drag(self) -> float:
+        """GPU-hours lost each hour."""
+        return self.gpus * self.slowdown
+
+
+def jobs_on(drains: Iterable[Drain]) -> list[Job]:
+    """Each job once, however many of the nodes it is on. It runs at the pace of the slowest."""
+    found: dict[str, Job] = {}
+    for drain in drains:
+        slowdown = drain.slowdown
+        for work in drain.workloads:
+            if not work.replaceable and (
+                work.job not in found or slowdown > found[work.job].slowdown
+            ):
+                found[work.job] = Job(work, drain, slowdown)
+    return list(found.values())
+
+
+@dataclass(frozen=True)
+class Price:
+    gpu_hours: float
+    seconds: float | None
+    """Until the work is off the node; None if that is not known."""
+
+
+def way_for(work: Workload, plan: Plan) -> Way:
+    return plan.others if plan.way is Way.CHECKPOINT and not saves(work) else plan.way
+
+
+def price(jobs: Sequence[Job], plan: Plan, policy: Policy, now: float) -> Price:
+    prices = [_price(job, plan, policy, now) for job in jobs]
+    times = [each.seconds for each in prices if each.seconds is not None]
+    seconds = max(times, default=0) if len(times) == len(prices) else None
+    return Price(sum(each.gpu_hours for each in prices), seconds)
+
+
+def _price(job: Job, plan: Plan, policy: Policy, now: float) -> Price:
+    work, way, how = job.work, way_for(job.work, plan), saves(job.work)
+    restart, save = policy.restart_time, policy.checkpoint_time
+    if way is Way.STOP:
+        return Price(job.gpus * (unsaved(work, now) + restart) / HOUR, 0)
+    if way is Way.CHECKPOINT and how is Saves.BY_ITSELF:
+        wait = next_checkpoint(work, now)
+        return Price((job.drag * wait + job.gpus * restart) / HOUR, wait)
+    if way is Way.CHECKPOINT:
+        return Price(job.gpus * (save + restart) / HOUR, save)
+    left = None if work.ends_by is None else max(0.0, work.ends_by - now)
+    if left is not None and (plan.deadline is None or left <= plan.deadline):
+        return Price(job.drag * left / HOUR, left)
+    # Whether the deadline finds it still running is not known, so a card states that loss apart.
+    # Only a job that is moved then, at a price that is known now, has it counted.
+    moving = job.gpus * (save + restart) if how else 0
+    return Price((job.drag * (plan.deadline or policy.drain_deadline) + moving) / HOUR, left)
+
+
+def plans(drains: Sequence[Drain], policy: Policy) -> list[Plan]:
+    """The ways that are open, the quickest to lose nothing first."""
+    critical = any(drain.severity is Severity.CRITICAL for drain in drains)
+    deadline = policy.drain_deadline
+    ways = [Plan(way=way, deadline=deadline) for way in (Way.FINISH, Way.STOP)]
+    if any(saves(job.work) for job in jobs_on(drains)):
+        others = Way.STOP if critical else Way.FINISH
+        ways.insert(0, Plan(way=Way.CHECKPOINT, deadline=deadline, others=others))
+    return ways
 
 
 def recommend(drains: Sequence[Drain], policy: Policy, now: float) -> Plan:
-    critical = any(drain.severity is Severity.CRITICAL for drain in drains)
-    cheap = all(
-        loss(work, drain, now) <= policy.max_loss for drain in drains for work in drain.workloads
-    )
-    return Plan(way=Way.STOP if critical and cheap else Way.FINISH, deadline=policy.drain_deadline)
+    jobs, ways = jobs_on(drains), {plan.way: plan for plan in plans(drains, policy)}
+    doomed = jobs_on(d for d in drains if any(fault.dooms for fault in d.faults))
+    if doomed and len(doomed) == len(jobs):
+        return ways[Way.STOP]
+    if any(loss(job.work, job.drain, now) > policy.max_loss for job in jobs):
+        del ways[Way.STOP]
+    if any(drain.severity is Severity.CRITICAL for drain in drains):
+        return ways[min(ways, key=list(Way).index)]
+    if not any(job.drag for job in jobs):
+        # It would beat a checkpoint only for a job so young that the estimates cannot tell.
+        ways.pop(Way.STOP, None)
+    return min(ways.values(), key=lambda plan: round(price(jobs, plan, policy, now).gpu_hours, 6))

@@ -118,6 +118,9 @@ class Pretend:
 
 def switch_mode(ledger: Ledger) -> None:
     """At the start. An approval given in a dry run must never reach a real cluster."""
+    for seat in ledger.store.seats.all():
+        if seat.dry_run:
+            ledger.store.seats.remove(seat)
     for drain in ledger.store.drains.open():
         if drain.dry_run == ledger.site.dry_run:
             continue
@@ -128,6 +131,9 @@ def switch_mode(ledger: Ledger) -> None:
 
 
 def _end_rehearsal(ledger: Ledger, drain: Drain) -> None:
+    for move in ledger.store.moves.open(drain.cluster):
+        if drain.id in move.drain_ids:
+            ledger.store.moves.change(move, closed_at=ledger.now)
     for hold in ledger.store.holds.of_drain(drain):
         ledger.store.holds.remove(hold)
     if drain.state is State.VALIDATING:

@@ -16,6 +16,7 @@ from bot.model import (
     Entry,
     Letter,
     Line,
+    Move,
     Node,
     Origin,
     Place,
@@ -38,7 +39,16 @@ class Ledger:
         self._requests: dict[int, Request] = {}
         self._lines: dict[int, dict[tuple[str, str], Line]] = defaultdict(dict)
         self._urgent: set[int] = set()
+        self._afterwards: list[Letter] = []
         self._card_delays: dict[int, float] = {}
+
+    @contextmanager
+    def acting_as(self, actor: Actor) -> Iterator[None]:
+        before, self.actor = self.actor, actor
+        try:
+            yield
+        finally:
+            self.actor = before
 
     def open_request(self, cluster: str, origin: Origin) -> Request:
         request = Request(
@@ -132,6 +142,33 @@ class Ledger:
             lines[event, text] = Line(at=self.now, event=event, text=text)
         lines[event, text].nodes.append(drain.node)
 
+    def tell(self, move: Move, event: str, text: str, by: str = "") -> None:
+        """Record it on every drain that shares the move."""
+        for drain_id in move.drain_ids:
+            drain = self.store.drains[drain_id]
+            self.record(drain, event, text, by=by)
+            self.redraw(drain)
+
+    def write_to_owner(self, move: Move, event: str, text: str, *, asks: bool = False) -> None:
+        """A question is also put in the thread, where the owner may be reading instead."""
+        drain = self.store.drains[move.drain_ids[0]]
+        if drain.dry_run or not self.site.clusters[move.cluster].can_reach(move.work.owner):
+            return
+        for channel in (Channel.OWNER, Channel.THREAD) if asks else (Channel.OWNER,):
+            self._afterwards.append(
+                Letter(
+                    channel=channel,
+                    request_id=drain.request_id,
+                    move_id=move.id,
+                    asks_owner=asks,
+                    lines=[Line(at=self.now, event=event, text=text)],
+                    created_at=self.now,
+                )
+            )
+
+    def redraw(self, drain: Drain) -> None:
+        self._request(drain.request_id)
+
     def card_is_ready(self, drain: Drain) -> None:
         self._card_delays[drain.request_id] = 0
 
@@ -184,6 +221,8 @@ class Ledger:
             self._queue_card(request.id)
         for request_id, lines in self._lines.items():
             self._queue_reply(request_id, list(lines.values()))
+        for letter in self._afterwards:
+            self.post(letter)
 
     def _queue_card(self, request_id: int) -> None:
         """One letter stands for any number of edits: the card is drawn when it is sent."""
@@ -206,6 +245,7 @@ class Ledger:
         if (
             last
             and last.tried_at is None
+            and last.move_id is None
             and last.urgent == urgent
             and len(last.lines) + len(lines) <= LINES_PER_REPLY
         ):

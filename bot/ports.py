@@ -3,7 +3,17 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import Protocol
 
-from bot.model import CheckJob, CheckOutput, Mark, Node, Room, Snapshot, Whereabouts, Workload
+from bot.model import (
+    CheckJob,
+    CheckOutput,
+    Mark,
+    Marker,
+    Node,
+    Room,
+    Snapshot,
+    Whereabouts,
+    Workload,
+)
 
 Clock = Callable[[], float]
 """Seconds since the epoch."""
@@ -22,6 +32,14 @@ class TryAgain(SchedulerError):
 
 class Refused(SchedulerError):
     """The call will fail until a person changes something."""
+
+
+class Storage(Protocol):
+    async def look(self, path: str, roots: Sequence[str], uid: int | None) -> Marker:
+        """Stat a regular file that resolves to under one of the roots, and that `uid` owns.
+
+        It answers within a moment, even if the file system hangs.
+        """
 
 
 class Scheduler(Protocol):

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from bot import cost
+from bot import cost, spares
 from bot.config import ClusterSettings
-from bot.ledger import Books
-from bot.model import Drain, Pause, Plan, Request, Shown, Standing, Workload
+from bot.core import Bot
+from bot.model import Drain, Move, Pause, Place, Plan, Request, Shown, Standing, Workload
 from bot.units import DAY
 
 RECENT = 30 * DAY
@@ -21,6 +21,10 @@ class CardView:
     pause: Pause | None
     times_out: int
     """How often the card's one node has been out lately, this drain aside."""
+    moves: dict[str, Move]
+    """By job."""
+    spares: list[str] | None
+    """The ready spares that match the nodes; None if the cluster has no pool."""
     now: float
 
     @cached_property
@@ -36,22 +40,19 @@ class CardView:
         return cost.recommend(self.open, self.settings.policy, self.now)
 
     @cached_property
-    def work(self) -> list[tuple[Workload, Drain]]:
-        """Each workload once, however many of the nodes it is on; the largest first."""
-        found = {work.key: (work, drain) for drain in self.open for work in drain.workloads}
-        return sorted(
-            found.values(), key=lambda pair: (not pair[0].protected, -cost.gpus_of(*pair))
-        )
+    def work(self) -> list[Workload]:
+        """Each workload once, however many of the nodes it is on."""
+        return list({work.key: work for drain in self.open for work in drain.workloads}.values())
 
 
-def card_view(books: Books, request_id: int) -> CardView:
-    store, now = books.store, books.clock()
+def card_view(bot: Bot, request_id: int) -> CardView:
+    store, now = bot.store, bot.clock()
     request, drains = store.requests[request_id], store.drains.of_request(request_id)
     earlier = store.drains.at(drains[0].place, now - RECENT) if len(drains) == 1 else []
     return CardView(
         request=request,
         drains=drains,
-        settings=books.site.clusters.get(request.cluster, ClusterSettings()),
+        settings=bot.site.clusters.get(request.cluster, ClusterSettings()),
         standing=store.standings.of(request.cluster),
         pause=store.pauses.current(),
         times_out=sum(
@@ -59,5 +60,20 @@ def card_view(books: Books, request_id: int) -> CardView:
             for drain in earlier
             if drain.out_since and drain.id < drains[0].id and drain.identity == drains[0].identity
         ),
+        moves={m.work.job: m for m in store.moves.open(request.cluster) if m.left_at is None},
+        spares=_spares_for(bot, request.cluster, drains),
         now=now,
     )
+
+
+def _spares_for(bot: Bot, cluster: str, drains: list[Drain]) -> list[str] | None:
+    if not (seats := bot.store.seats.of_cluster(cluster)):
+        return None
+    nodes = bot.fleet.nodes.get(cluster, {})
+    troubled = {s.node for s in seats if bot.store.drains.open_at(Place(cluster, s.node))}
+    ready, chosen = spares.ready(seats, nodes, troubled), []
+    for drain in drains:
+        if drain.node in nodes and (spare := spares.best(ready, nodes[drain.node])):
+            ready.remove(spare)
+            chosen.append(spare.name)
+    return chosen

@@ -15,7 +15,7 @@ from slack_sdk.signature import SignatureVerifier
 from slack_sdk.web.async_client import AsyncWebClient
 
 from bot.core import Bot
-from bot.ports import Clock, Scheduler
+from bot.ports import Clock, Scheduler, Storage
 from bot.store import Store, sole_bot
 from bot.worker import Worker
 from handlers import schedule, slack, socket_mode, webhooks
@@ -26,6 +26,7 @@ from integrations.pager import Pager
 from integrations.slack.api import BAD_TOKEN, SlackApi, SlackError, web_client
 from integrations.slack.roster import Roster
 from integrations.slack.sender import Sender
+from integrations.storage import SharedStorage
 
 log = logging.getLogger(__name__)
 
@@ -46,7 +47,7 @@ class Service:
         self.bot = bot
         self.api = SlackApi(client, http)
         self.roster = Roster(self.api, config.slack, bot.clock)
-        self.sender = Sender(bot.books, self.api, config.slack)
+        self.sender = Sender(bot, self.api, config.slack)
         desk = SlackDesk(bot, self.api, self.roster, config.slack, lambda: errands.wake())
         errands: Errands = Errands(desk)
         self.workers: list[Worker] = [
@@ -98,13 +99,17 @@ class OtherWriters(Worker):
 
 @asynccontextmanager
 async def running(
-    config: Config, secrets: Secrets, schedulers: Mapping[str, Scheduler], clock: Clock = time.time
+    config: Config,
+    secrets: Secrets,
+    schedulers: Mapping[str, Scheduler],
+    clock: Clock = time.time,
+    storage: Storage | None = None,
 ) -> AsyncIterator[Service]:
     async with AsyncExitStack() as stack:
         stack.enter_context(sole_bot(config.database))
         store = Store(config.database)
         stack.callback(store.close)
-        bot = Bot(config.site, store, schedulers, clock)
+        bot = Bot(config.site, store, schedulers, storage or SharedStorage(), clock)
         stack.push_async_callback(bot.close)
         http = await stack.enter_async_context(httpx.AsyncClient(timeout=10))
         client = web_client(secrets.slack_bot_token.get_secret_value(), config.slack.api_url)

@@ -70,7 +70,7 @@ class _Event(BaseModel):
     severity: Annotated[Severity | None, BeforeValidator(_lower)] = None
     cluster: Text | None = None
     kind: Annotated[Text | None, BeforeValidator(_lower)] = None
-    slowdown: float | None = Field(None, ge=0, allow_inf_nan=False)
+    slowdown: float | None = Field(None, ge=0, le=1, allow_inf_nan=False)
 
 
 def read_alerts(payload: Any, now: float) -> Batch:
@@ -122,6 +122,7 @@ def _alert(item: Any, now: float) -> Signal:
         hints=tuple(dict.fromkeys(labels[key] for key in NODE_LABELS if labels.get(key))),
         cluster_hint=labels.get("cluster", ""),
         labels=dict(list(labels.items())[:MAX_LABELS]),
+        slowdown=_share(notes.get("slowdown") or labels.get("slowdown", "")),
     )
 
 
@@ -137,6 +138,7 @@ def _event(item: Any, now: float) -> Signal:
         summary=event.summary,
         hints=(event.node,),
         cluster_hint=event.cluster or "",
+        slowdown=event.slowdown or 0,
     )
 
 
@@ -145,3 +147,10 @@ def _timestamp(moment: datetime | None) -> float | None:
     if moment is None or moment.year < 1971:
         return None
     return (moment if moment.tzinfo else moment.replace(tzinfo=UTC)).timestamp()
+
+
+def _share(text: str) -> float:
+    try:
+        return float(text) if 0 <= float(text) <= 1 else 0
+    except ValueError:
+        return 0

@@ -21,6 +21,7 @@ SCOPE_OF = {
     "conversations.history": "channels:history",
     "conversations.replies": "channels:history",
     "usergroups.users.list": "usergroups:read",
+    "users.lookupByEmail": "users:read users:read.email",
     "views.open": None,
 }
 
@@ -44,7 +45,7 @@ def test_manifest_is_valid_by_slacks_own_schema():
 
 def test_scopes_are_exactly_those_that_the_bots_calls_need():
     assert methods_in_the_source() == SCOPE_OF.keys()
-    needed = {"commands", *filter(None, SCOPE_OF.values())}
+    needed = {"commands", *" ".join(filter(None, SCOPE_OF.values())).split()}
     assert MANIFEST["oauth_config"]["scopes"].keys() == {"bot"}
     assert sorted(MANIFEST["oauth_config"]["scopes"]["bot"]) == sorted(needed)
 

@@ -21,6 +21,7 @@ from handlers.service import Service
 from integrations.alerts import read_alerts, read_events
 from integrations.simulated.fleet import SimulatedCluster
 from integrations.simulated.slack import Workspace
+from integrations.simulated.storage import SimulatedStorage
 
 APPROVER, OTHER_APPROVER, ADMIN, MEMBER, ON_CALL = (
     "UAPPROVER",
@@ -29,6 +30,7 @@ APPROVER, OTHER_APPROVER, ADMIN, MEMBER, ON_CALL = (
     "UMEMBER",
     "SONCALL",
 )
+OWNER = "UOWNER"
 START = datetime(2026, 3, 2, 12, tzinfo=UTC).timestamp()
 PAGE_URL = "http://127.0.0.1:1/page"
 WEBHOOK_TOKEN = "webhook-token"
@@ -58,6 +60,7 @@ class World:
         fleet = gpu_nodes(nodes) if isinstance(nodes, int) else nodes
         self.clusters = {name: SimulatedCluster(self.clock, fleet) for name in clusters}
         self.cluster = self.clusters[clusters[0]]
+        self.storage = SimulatedStorage(self.clock)
         self.pages = []
         self.service = None
         settings = {"checks": [], "policy": {"max_out": 10, "page_url": PAGE_URL} | policy}
@@ -82,7 +85,7 @@ class World:
         self.store = Store(self.config.database)
         # A crash in these tests is the process's, never the machine's.
         self.store._db.execute("PRAGMA synchronous = OFF")
-        self.bot = Bot(self.config.site, self.store, self.schedulers(), self.clock)
+        self.bot = Bot(self.config.site, self.store, self.schedulers(), self.storage, self.clock)
         secrets = Secrets.model_construct(
             drainbot_webhook_token=SecretStr(WEBHOOK_TOKEN),
             slack_signing_secret=SecretStr("signing"),
@@ -173,6 +176,14 @@ class World:
         card = self.card()
         await self.click("Approve", card)
         return card
+
+    def trainer(self, nodes=("gpu01", "gpu02"), saves_in="20s", line="signal=B:USR1", **fields):
+        """A job that rewrites its marker this long after its signal."""
+        marker = f"/shared/{nodes[0]}"
+        job = self.cluster.submit(nodes, handshake=f"{line} marker={marker}", **fields)
+        if saves_in:
+            job.on_signal = lambda _: self.storage.write(marker, parse_duration(saves_in))
+        return job
 
     async def _privately(self, user, act):
         before = len(self.slack.private(user))

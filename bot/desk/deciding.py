@@ -258,6 +258,8 @@ def _follow(ledger: Ledger, result: Result, plan: Plan, shown: Shown) -> Result:
 def _describe(plan: Plan) -> str:
     if plan.way is Way.STOP:
         return "stop the work now"
+    if plan.way is Way.CHECKPOINT:
+        return "checkpoint, then move"
     if plan.deadline is None:
         return "let the work finish, however long it takes"
     return f"let the work finish, for up to {duration(plan.deadline)}"

@@ -36,7 +36,7 @@ class Action(StrEnum):
 
 _OPEN = {state for state in State if state.is_open}
 _STATES = {
-    Action.APPROVE: {State.PROPOSED, State.CORDONED},
+    Action.APPROVE: {State.PROPOSED, State.QUEUED, State.CORDONED},
     Action.CORDON: {State.PROPOSED},
     Action.DENY: {State.PROPOSED},
     Action.REPLAN: {State.PROPOSED, State.QUEUED, State.CORDONED, State.DRAINING},
@@ -59,7 +59,9 @@ _WAY_ON = {
 
 def objection(action: Action, drain: Drain) -> str:
     """Why the action does not apply to the drain, as a predicate of its node; empty if it does."""
-    if drain.state not in _STATES[action]:
+    if drain.state not in _STATES[action] or (
+        action is Action.APPROVE and drain.state is State.QUEUED and drain.plan
+    ):
         return f"{_where_it_stands(drain)}{_WAY_ON.get(drain.state, '')}"
     gives_up = action is Action.RETIRE or (action, drain.state) == (Action.CANCEL, State.VALIDATING)
     if drain.ending and not (drain.blocked and gives_up):

@@ -6,8 +6,10 @@ from bot.model.cluster import (
     CheckOutput,
     Fate,
     Mark,
+    Marker,
     Node,
     Room,
+    Saving,
     Snapshot,
     Whereabouts,
     Workload,
@@ -30,9 +32,19 @@ from bot.model.drains import (
     Verdict,
     Way,
 )
-from bot.model.moves import Move, Stop
+from bot.model.moves import Checkpoint, Extension, Kept, Move, Saved, Stop
 from bot.model.people import BOT, Actor, Declined, Role, policy_actor
-from bot.model.records import Channel, Entry, Errand, Letter, Line, Pause, Retirement, Standing
+from bot.model.records import (
+    Channel,
+    Entry,
+    Errand,
+    Letter,
+    Line,
+    Pause,
+    Retirement,
+    Standing,
+    revised,
+)
 from bot.model.signals import (
     HARDWARE_KINDS,
     TRANSIENT_KINDS,
@@ -42,6 +54,7 @@ from bot.model.signals import (
     Severity,
     Signal,
 )
+from bot.model.spares import Seat, Seated
 
 __all__ = [
     "BOT",
@@ -53,6 +66,7 @@ __all__ = [
     "CheckJob",
     "CheckOutput",
     "CheckRun",
+    "Checkpoint",
     "Consent",
     "Decision",
     "Declined",
@@ -60,13 +74,16 @@ __all__ = [
     "Ending",
     "Entry",
     "Errand",
+    "Extension",
     "Fate",
     "Fault",
     "Hold",
     "HoldKind",
+    "Kept",
     "Letter",
     "Line",
     "Mark",
+    "Marker",
     "Move",
     "Mute",
     "Node",
@@ -79,6 +96,10 @@ __all__ = [
     "Retirement",
     "Role",
     "Room",
+    "Saved",
+    "Saving",
+    "Seat",
+    "Seated",
     "Severity",
     "Shown",
     "Sighting",
@@ -92,4 +113,5 @@ __all__ = [
     "Whereabouts",
     "Workload",
     "policy_actor",
+    "revised",
 ]

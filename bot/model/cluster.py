@@ -53,6 +53,27 @@ class Node:
     """Powered down, or being removed by an autoscaler: neither adopted nor counted as out."""
 
 
+class Marker(BaseModel, frozen=True):
+    """What a look at a checkpoint's marker file showed."""
+
+    stamp: str | None = None
+    """Differs after each rewrite. Empty while there is no file; None if that is not known."""
+    written_at: float | None = None
+    problem: Text = ""
+    """Why it cannot be relied on, as a predicate: "is outside shared storage"."""
+
+
+class Saving(BaseModel, frozen=True):
+    """How a job checkpoints, by its own word or the site's default for it."""
+
+    signal: str = ""
+    path: Text = ""
+    every: float | None = None
+    marker: Marker = Marker()
+    malformed: Text = ""
+    """What is wrong with its line, which then counts for nothing."""
+
+
 class Workload(BaseModel, frozen=True):
     """One run of something that the scheduler can stop."""
 
@@ -101,6 +122,8 @@ class Workload(BaseModel, frozen=True):
     """Why no nodes can be kept for its next run, as a clause: "it runs in a reservation"."""
     notes: dict[str, str] = {}
     """The integration's own, to find the work again later."""
+    saving: Saving = Saving()
+    """Filled in by the bot, from `handshake` and `groups`."""
 
     @property
     def key(self) -> str:

@@ -49,14 +49,17 @@ class Shown(BaseModel, frozen=True):
 
 
 class Way(StrEnum):
-    FINISH = "finish"
+    CHECKPOINT = "checkpoint"
     STOP = "stop"
+    FINISH = "finish"
 
 
 class Plan(BaseModel, frozen=True):
     way: Way
     deadline: float | None
     """Seconds from the start of draining; None to wait until the work ends."""
+    others: Way = Way.FINISH
+    """When the way is to checkpoint, the way for work that cannot."""
 
 
 class Consent(BaseModel, frozen=True):
@@ -142,6 +145,8 @@ class Drain(BaseModel):
     postponed_to: float | None = None
     override: Consent | None = None
     force: Consent | None = None
+    spare: str | None = None
+    """The hot spare that takes its place. Empty if one was wanted and there was none."""
     checks: tuple[CheckRun, ...] = ()
     ending: Ending | None = None
 
@@ -164,6 +169,10 @@ class Drain(BaseModel):
     def severity(self) -> Severity:
         critical = any(fault.severity is Severity.CRITICAL for fault in self.faults)
         return Severity.CRITICAL if critical else Severity.WARNING
+
+    @property
+    def slowdown(self) -> float:
+        return max((fault.slowdown for fault in self.faults if fault.firing), default=0)
 
     @property
     def workloads(self) -> list[Workload]:

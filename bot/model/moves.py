@@ -16,6 +16,45 @@ class Stop(BaseModel, frozen=True):
     trouble: Trouble | None = None
 
 
+class Checkpoint(BaseModel, frozen=True):
+    """The wait for one checkpoint. It is recorded before the signal is sent, which is once."""
+
+    since: float
+    due_by: float | None
+    """None when it is left to the stop's own signal."""
+    stamp: str | None
+    """The marker's, at the start."""
+    signalled: bool = False
+    error: str = ""
+
+
+class Saved(BaseModel, frozen=True):
+    """A checkpoint that is confirmed."""
+
+    at: float
+    gpu_hours: float
+    """What a stop would have thrown away without it."""
+    owner: str = ""
+    """Who said so, if it was the job's owner."""
+
+
+class Extension(BaseModel, frozen=True):
+    at: float
+    until: float
+    total: float
+
+
+class Kept(BaseModel, frozen=True):
+    """The room for the job's next run. It is recorded before it is asked for."""
+
+    nodes: tuple[str, ...]
+    since: float
+    tried_at: float
+    placed: bool = False
+    given_up: bool = False
+    trouble: Trouble | None = None
+
+
 class Move(BaseModel):
     id: int = 0
     cluster: str
@@ -24,9 +63,27 @@ class Move(BaseModel):
     node: str
     drain_ids: tuple[int, ...]
     opened_at: float
+
+    owner_told: bool = False
+    owner_id: str = ""
+    """The owner's chat ID, once it is known."""
+    extension: Extension | None = None
+    checkpoint: Checkpoint | None = None
+    saved: Saved | None = None
+    room: Kept | None = None
+    spares: tuple[str, ...] = ()
+    replaced_in: float | None = None
     stops: dict[str, Stop] = {}
     """By workload key."""
+
     left_at: float | None = None
     """When it was seen to be off the nodes. From then on it is followed until it runs again."""
+    hastened_at: float | None = None
     reported_waiting: bool = False
+    over: bool = False
+    """Nothing is left but to free its room."""
     closed_at: float | None = None
+
+    @property
+    def was_signalled(self) -> bool:
+        return bool(self.checkpoint and self.checkpoint.signalled)

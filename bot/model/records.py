@@ -1,6 +1,7 @@
 """What is kept beside the drains: the log, messages on their way out, and a few standing facts."""
 
 from enum import StrEnum
+from typing import TypeVar
 
 from pydantic import BaseModel
 
@@ -35,6 +36,7 @@ class Channel(StrEnum):
     CARD = "card"
     THREAD = "thread"
     NOTICE = "notice"
+    OWNER = "owner"
     DIGEST = "digest"
     PAGE = "page"
 
@@ -45,6 +47,9 @@ class Letter(BaseModel):
     id: int = 0
     channel: Channel
     request_id: int | None = None
+    move_id: int | None = None
+    """The move whose owner it is for."""
+    asks_owner: bool = False
     lines: list[Line] = []
     since: float | None = None
     """For a digest, the start of its period."""
@@ -88,3 +93,10 @@ class Pause(BaseModel):
     actor: str
     reason: str
     since: float
+
+
+_Model = TypeVar("_Model", bound=BaseModel)
+
+
+def revised(model: _Model, **changes: object) -> _Model:
+    return model.model_copy(update=changes)

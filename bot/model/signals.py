@@ -49,6 +49,8 @@ class Signal(BaseModel):
     """What the sender called the node, the most trustworthy name first."""
     cluster_hint: Text = ""
     labels: dict[Text, Text] = {}
+    slowdown: float = 0
+    """The share of its speed that it costs the node's jobs."""
 
     pending: bool = True
     outcome: Outcome | None = None
@@ -64,6 +66,10 @@ class Fault(BaseModel, frozen=True):
     kind: str
     severity: Severity
     summary: str
+    since: float | None = None
+    slowdown: float = 0
+    dooms: bool = False
+    """Work on the node can no longer run or checkpoint."""
     count: int = 1
     firing: bool = True
     revision: int = 0

@@ -15,7 +15,7 @@ def admit(this: Pass) -> None:
         node = _node(this, drain)
         if frozen := this.freeze(drain):
             this.ledger.change(drain, waiting=frozen)
-        elif not drain.override and (objection := slots.objection(node)):
+        elif not (drain.override or node.out) and (objection := slots.objection(node)):
             _keep_waiting(this, drain, objection)
         else:
             # Its slot is kept while it is read, so that no one behind it can slip ahead.
@@ -31,7 +31,7 @@ def _count(this: Pass, size: int) -> Slots:
     """Nodes seen out, and our own, which may be unconfirmed or open for their checks."""
     slots = Slots(this.cluster, this.policy, size)
     for node in this.nodes.values():
-        if node.out and not node.dormant and node.name not in this.retired:
+        if node.out and not (node.dormant or node.name in this.retired or this.is_parked(node)):
             slots.take(node, ours=not this.is_foreign(node))
     for drain in this.drains:
         if drain.state.is_ours and not ((node := _node(this, drain)).dormant and node.out):
@@ -61,6 +61,9 @@ def _grant(this: Pass, drain: Drain) -> None:
     this.add_hold(drain, HoldKind.ISOLATION)
     if drain.decision or drain.plan:
         this.ledger.answered(drain)
+    if not drain.decision:
+        # Automation looks again when the cordon has had time to settle.
+        this.look_at(drain.node, this.now + this.policy.auto_settle)
     if drain.plan:
         start_draining(this.ledger, drain, drain.plan)
     else:

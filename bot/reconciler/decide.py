@@ -1,23 +1,32 @@
 """The stages of a pass, in order."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 from bot.lifecycle import State
-from bot.model import Drain, HoldKind, Whereabouts
+from bot.model import Drain, HoldKind
 from bot.prose import some
-from bot.reconciler import admission, aftercare, evacuation, holding, validation, watching
+from bot.reconciler import (
+    admission,
+    aftercare,
+    automation,
+    evacuation,
+    holding,
+    pool,
+    validation,
+    watching,
+)
 from bot.reconciler.passes import Pass
 from bot.reconciler.steps import Step
 
 
-def run(
-    this: Pass, ended: Sequence[Step], traces: Mapping[str, Whereabouts], *, whole: bool
-) -> None:
+def run(this: Pass, ended: Sequence[Step], traces: aftercare.Traces, *, whole: bool) -> None:
     for step in ended:
         step.conclude(this)
+    pool.arrange(this, whole=whole)
     for drain in this.drains:
         watching.follow(this, drain, whole=whole)
     watching.adopt(this)
+    automation.decide(this)
     admission.admit(this)
 
     ours = [drain for drain in this.drains if drain.state.is_ours and this.fully_read(drain)]
@@ -35,6 +44,7 @@ def run(
         _publish(this, drain)
     holding.sweep(this, writes, whole=whole)
     writes.send()
+    pool.act(this)
     aftercare.follow_moves(this, traces)
 
 
@@ -44,6 +54,8 @@ def _act(this: Pass, drain: Drain, writes: holding.Writes, *, may_move_work: boo
     if check and (drain.ending or drain.state is not State.VALIDATING):
         if this.may_try(drain, check.trouble):
             validation.clear(this, drain, check)
+    elif drain.ending and pool.takes(this, drain):
+        this.store.holds.change(isolation, releasing=True)
     elif drain.ending:
         writes.release(drain, isolation)
     elif not (isolation.placed and isolation.attempts):

@@ -2,10 +2,12 @@
 
 from dataclasses import replace
 
+from bot.cost import Saves
 from bot.lifecycle import State
 from bot.model import Drain, HoldKind, Sighting, Stop, Workload
 from bot.orders import Order, order_for, protection
 from bot.prose import duration, some, when
+from bot.reconciler import checkpoints, replacing
 from bot.reconciler.passes import PATIENCE, Pass
 from bot.reconciler.steps import SendStop
 from bot.units import MINUTE
@@ -40,13 +42,22 @@ def evacuate(this: Pass, drain: Drain) -> None:
         text = f"Stopping {some([work.title for work in works])}: {order.why}."
         this.ledger.record(drain, "stopping", text, by=order.by)
         for work in works:
+            if order.save:
+                checkpoints.leave_to_the_stop(this, this.move_of(drain, work), work)
             _send(this, drain, Stop(work=work, tried_at=this.now, forced=order.force))
 
 
 def _tend(this: Pass, drain: Drain, sighting: Sighting) -> Order | None:
     """See to one workload. Gives the order if a stop is to be started now."""
-    work, order = sighting.work, _due_order(this, drain, sighting)
-    if this.is_busy_with(work.key):
+    work = sighting.work
+    if move := this.moves.get(work.job):
+        checkpoints.watch(this, move, work)
+    order = order_for(drain, sighting, move, this.policy, this.now)
+    if order and not (work.replaceable or work.stopping):
+        move = this.move_of(drain, work)
+        checkpoints.tell_owner(this, drain, move, order)
+    order = order and _if_due(this, drain, order)
+    if this.is_busy_with(work.key) or this.is_busy_with(work.job):
         this.look_soon(drain.node, this.now)
         return None
     stop = _current_stop(this, drain, work)
@@ -61,18 +72,30 @@ def _tend(this: Pass, drain: Drain, sighting: Sighting) -> Order | None:
         this.blocks[drain.id].append(work.stuck)
     elif leaving:
         _watch_it_leave(this, drain, work, (stop and stop.accepted_at) or sighting.at)
-    elif order and (why := protection(drain, sighting, this.policy, this.now)):
+    elif order is None:
+        return None
+    elif not stop and this.now - order.due > OVERDUE and _would_act(this, drain, sighting, order):
+        return order
+    elif move and order.save in (Saves.WHEN_ASKED, Saves.BY_ITSELF):
+        checkpoints.obtain(this, drain, move, work, order)
+    elif why := protection(drain, sighting, move, this.policy, this.now):
         this.blocks[drain.id].append(why)
-    elif order and stop:
+    elif stop:
         _retry(this, drain, stop, work, order)
-    else:
+    elif not move or work.replaceable or replacing.make_room(this, drain, move):
         return order
     return None
 
 
-def _due_order(this: Pass, drain: Drain, sighting: Sighting) -> Order | None:
-    if (order := order_for(drain, sighting, this.policy, this.now)) is None:
-        return None
+def _would_act(this: Pass, drain: Drain, sighting: Sighting, order: Order) -> bool:
+    """Whether the order would now signal or stop the work, rather than wait or block."""
+    move = this.moves.get(sighting.work.job)
+    if order.save in (Saves.WHEN_ASKED, Saves.BY_ITSELF):
+        return order.save is Saves.WHEN_ASKED and not (move and move.was_signalled)
+    return not protection(drain, sighting, move, this.policy, this.now)
+
+
+def _if_due(this: Pass, drain: Drain, order: Order) -> Order | None:
     if (due := max(order.due, drain.postponed_to or 0)) > this.now:
         this.look_at(drain.node, due)
         return None
@@ -101,7 +124,7 @@ def _retry(this: Pass, drain: Drain, stop: Stop, work: Workload, order: Order) -
 def _send(this: Pass, drain: Drain, stop: Stop) -> None:
     move = this.move_of(drain, stop.work)
     this.store.moves.change(move, stops=move.stops | {stop.work.key: stop})
-    this.send(SendStop(stop, this.nodes[drain.node]))
+    this.send(SendStop(move, stop, this.nodes[drain.node]))
 
 
 def _watch_it_leave(this: Pass, drain: Drain, work: Workload, since: float) -> None:

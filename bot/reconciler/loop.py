@@ -7,16 +7,16 @@ steps have ended.
 
 import logging
 from collections import Counter
-from collections.abc import Iterable, Mapping
-from contextlib import suppress
+from collections.abc import Iterable
 
 from bot.fleet import Fleet
 from bot.ledger import Books, Ledger
-from bot.model import Whereabouts
-from bot.ports import Scheduler, SchedulerError
+from bot.model import Workload
+from bot.ports import Scheduler, SchedulerError, Storage
 from bot.prose import literal
 from bot.reconciler import decide
 from bot.reconciler.passes import Pass
+from bot.reconciler.reading import Reader
 from bot.reconciler.steps import Step
 from bot.worker import Worker
 
@@ -24,10 +24,13 @@ log = logging.getLogger(__name__)
 
 
 class Reconciler(Worker):
-    def __init__(self, cluster: str, scheduler: Scheduler, books: Books, fleet: Fleet) -> None:
+    def __init__(
+        self, cluster: str, scheduler: Scheduler, storage: Storage, books: Books, fleet: Fleet
+    ) -> None:
         super().__init__(books.clock)
         self.cluster, self.scheduler = cluster, scheduler
         self._books, self._fleet = books, fleet
+        self._reader = Reader(scheduler, storage, books.site.clusters[cluster])
         self._poll = books.site.policy(cluster).poll
         self._next_whole = 0.0
         self._failed_reads = 0
@@ -69,8 +72,8 @@ class Reconciler(Worker):
             names = names.union(self._books.store.drains.watched_nodes(self.cluster))
         started, unsettled, ended = self.clock(), set(self._in_flight), list(self._ended)
         try:
-            snapshot = await self.scheduler.observe(names, whole=whole)
-            traces = await self._trace(names, whole=whole)
+            snapshot = await self._reader.snapshot(names, whole=whole)
+            traces = await self._reader.traces(self._followed(names, whole=whole))
         except SchedulerError as error:
             # Whatever happened meanwhile, slots must be counted afresh.
             self._next_whole = 0
@@ -97,13 +100,9 @@ class Reconciler(Worker):
             self._in_flight.update(step.touches)
             self.spawn(self._send(step))
 
-    async def _trace(self, names: set[str], *, whole: bool) -> Mapping[str, Whereabouts]:
-        """Only news hangs on this, so a failure holds up no drain."""
-        followed = self._books.store.moves.followed(self.cluster)
-        if wanted := [move.work for move in followed if whole or move.node in names]:
-            with suppress(SchedulerError):
-                return await self.scheduler.trace(wanted)
-        return {}
+    def _followed(self, names: set[str], *, whole: bool) -> list[Workload]:
+        moves = self._books.store.moves.followed(self.cluster)
+        return [move.work for move in moves if not move.over and (whole or move.node in names)]
 
     async def _send(self, step: Step) -> None:
         await step.attempt(self.scheduler)

@@ -6,7 +6,7 @@ from collections.abc import Collection, Mapping
 from typing import TYPE_CHECKING
 
 from bot.ledger import Ledger
-from bot.model import Drain, Hold, HoldKind, Move, Node, Snapshot, Trouble, Workload
+from bot.model import PARKED, Drain, Hold, HoldKind, Move, Node, Snapshot, Trouble, Workload
 from bot.prose import who
 
 if TYPE_CHECKING:
@@ -34,7 +34,10 @@ class Pass:
         self.snapshot, self.unsettled = snapshot, unsettled
         self.pause = self.store.pauses.current()
         self.retired = self.store.retirements.of_cluster(cluster)
-        self.moves = {move.work.job: move for move in self.store.moves.open(cluster)}
+        self.open_moves = self.store.moves.open(cluster)
+        self.moves = {move.work.job: move for move in self.open_moves if move.left_at is None}
+        """Of the jobs that are still on their nodes."""
+        self.seats = self.store.seats.of_cluster(cluster)
         self.holds: dict[str, list[Hold]] = defaultdict(list)
         for hold in self.store.holds.of_cluster(cluster):
             self.holds[hold.node].append(hold)
@@ -60,11 +63,18 @@ class Pass:
     def fully_read(self, drain: Drain) -> bool:
         return self.fresh(drain.node) is not None and drain.node in self.snapshot.work
 
+    def is_parked(self, node: Node) -> bool:
+        return node.marked_by == PARKED.request and any(s.node == node.name for s in self.seats)
+
     def is_foreign(self, node: Node) -> bool:
         """Out, and not by any hold of ours."""
-        return node.out and not any(
-            hold.request_id == node.marked_by and hold.kind is not HoldKind.TRACES
-            for hold in self.holds[node.name]
+        return (
+            node.out
+            and not self.is_parked(node)
+            and not any(
+                hold.request_id == node.marked_by and hold.kind is not HoldKind.TRACES
+                for hold in self.holds[node.name]
+            )
         )
 
     def send(self, step: "Step") -> None:
@@ -84,14 +94,13 @@ class Pass:
                 opened_at=self.now,
             )
             self.moves[work.job] = self.store.moves.add(move)
+            self.open_moves.append(move)
         move = self.moves[work.job]
         self.store.moves.change(move, drain_ids=tuple(sorted({*move.drain_ids, drain.id})))
         return move
 
-    def tell(self, move: Move, event: str, text: str, by: str = "") -> None:
-        """Record it on every drain that shares the move."""
-        for drain_id in move.drain_ids:
-            self.ledger.record(self.store.drains[drain_id], event, text, by=by)
+    def move_numbered(self, number: int) -> Move | None:
+        return next((move for move in self.open_moves if move.id == number), None)
 
     def hold(self, drain: Drain, kind: HoldKind) -> Hold | None:
         mine = (each for each in self.holds[drain.node] if each.drain_id == drain.id)
@@ -133,8 +142,11 @@ class Pass:
             self.blocks[drain.id].append(trouble.message)
         else:
             self.waits[drain.id] = f"{trouble.message} Trying again."
-        if self.now < trouble.retry_at <= self.now + self.policy.poll:
-            self.look_at(drain.node, trouble.retry_at)
+        return self.is_due(drain.node, trouble)
+
+    def is_due(self, node: str, trouble: Trouble | None) -> bool:
+        if trouble and self.now < trouble.retry_at <= self.now + self.policy.poll:
+            self.look_at(node, trouble.retry_at)
             return False
         return True
 

@@ -9,7 +9,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
-from bot.model import Hold, Mark, Node, Stop, Trouble
+from bot.model import Hold, Mark, Move, Node, Stop, Trouble, revised
 from bot.ports import Refused, Scheduler, SchedulerError, TryAgain
 from bot.prose import clean
 
@@ -17,6 +17,8 @@ if TYPE_CHECKING:
     from bot.reconciler.passes import Pass
 
 log = logging.getLogger(__name__)
+
+NOT_SHOWN = TryAgain("The scheduler took the change, yet does not show it.")
 
 
 class Step(ABC):
@@ -81,9 +83,7 @@ class Write(HoldStep):
         for hold in self.holds(this):
             if hold.node not in self.errors:
                 this.store.holds.change(hold, replaces=None)
-                self.errors[hold.node] = TryAgain(
-                    "The scheduler took the change, yet does not show it."
-                )
+                self.errors[hold.node] = NOT_SHOWN
         super().conclude(this)
 
 
@@ -112,19 +112,30 @@ class LetGo(HoldStep):
                 this.drop_hold(hold)
 
 
-class SendStop(Step):
-    def __init__(self, stop: Stop, node: Node) -> None:
-        super().__init__([node])
-        self._stop = stop
-        self.touches.append(stop.work.key)
+class MoveStep(Step):
+    """It changes a job and no node, so a snapshot of the node stays good meanwhile."""
+
+    def __init__(self, move: Move) -> None:
+        super().__init__([Node(move.node)])
+        self.move, self.touches = move, [move.work.job]
+
+    def conclude(self, this: "Pass") -> None:
+        if move := this.move_numbered(self.move.id):
+            self.note(this, move)
+
+    def note(self, this: "Pass", move: Move) -> None:
+        """Record the outcome."""
+
+
+class SendStop(MoveStep):
+    def __init__(self, move: Move, stop: Stop, node: Node) -> None:
+        super().__init__(move)
+        self._stop, self.nodes, self.touches = stop, [node], [node.name, stop.work.key]
 
     async def perform(self, scheduler: Scheduler, nodes: Sequence[Node]) -> None:
         await scheduler.stop(self._stop.work, nodes[0], force=self._stop.forced)
 
-    def conclude(self, this: "Pass") -> None:
-        if move := this.moves.get(self._stop.work.job):
-            trouble = self.trouble(this, self.nodes[0].name, self._stop.trouble)
-            stop = self._stop.model_copy(
-                update={"trouble": trouble, "accepted_at": None if trouble else this.now}
-            )
-            this.store.moves.change(move, stops=move.stops | {stop.work.key: stop})
+    def note(self, this: "Pass", move: Move) -> None:
+        trouble = self.trouble(this, self.nodes[0].name, self._stop.trouble)
+        stop = revised(self._stop, trouble=trouble, accepted_at=None if trouble else this.now)
+        this.store.moves.change(move, stops=move.stops | {stop.work.key: stop})

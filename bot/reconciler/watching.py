@@ -81,7 +81,7 @@ def _follow_ours(this: Pass, drain: Drain, node: Node, hold: Hold) -> None:
     elif this.is_foreign(node):
         if hold.replaces != (node.reason or NO_REASON):
             _yield_to_them(this, drain, node, "Someone else has put their own reason on the node")
-    elif node.out or this.hold(drain, HoldKind.CHECK):
+    elif (node.out and not this.is_parked(node)) or this.hold(drain, HoldKind.CHECK):
         return
     elif drain.ending:
         _back_in_service(this, drain, hold)
@@ -108,7 +108,8 @@ def _back_in_service(this: Pass, drain: Drain, hold: Hold) -> None:
     ending = drain.ending
     how = "Returned" if ending.state is State.RETURNED else "Cancelled"
     unchecked = ", unchecked" if ending.state is State.RETURNED and not drain.checks else ""
-    text = f"{how}: back in service{unchecked}, as {who(ending.by)} asked."
+    where = "parked as a hot spare" if this.nodes[drain.node].out else "back in service"
+    text = f"{how}: {where}{unchecked}, as {who(ending.by)} asked."
     this.ledger.transition(drain, ending.state, text, reason=ending.reason, by=ending.by)
     # A write that timed out may still land. The hold then stays, so that the sweep can undo it.
     if hold.attempts <= int(hold.placed):
@@ -187,8 +188,13 @@ def _follow_work(this: Pass, drain: Drain, found: Sequence[Workload]) -> None:
 
 def _announce_departures(this: Pass, drain: Drain, left: Sequence[Workload]) -> None:
     jobs = [work for work in left if not work.replaceable]
-    moved = {work.key for work in jobs if (move := this.moves.get(work.job)) and move.stops}
+    moves = {move.work.job: move for move in this.open_moves}
+    moved = {
+        work.key
+        for work in jobs
+        if (move := moves.get(work.job)) and (move.stops or move.was_signalled)
+    }
     if titles := [work.title for work in jobs if work.key in moved]:
-        this.ledger.record(drain, "work_stopped", f"Stopped, and off the node: {some(titles)}.")
+        this.ledger.record(drain, "work_stopped", f"Off the node: {some(titles)}.")
     if titles := [work.title for work in jobs if work.key not in moved]:
         this.ledger.record(drain, "work_ended", f"Ended: {some(titles)}.")

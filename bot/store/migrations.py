@@ -48,6 +48,7 @@ def first_format(db: Database) -> None:
             postponed_to REAL,
             override JSON TEXT,
             force JSON TEXT,
+            spare TEXT,
             checks JSON TEXT NOT NULL,
             ending JSON TEXT,
             waiting TEXT NOT NULL,
@@ -65,12 +66,37 @@ def first_format(db: Database) -> None:
             node TEXT NOT NULL,
             drain_ids JSON TEXT NOT NULL,
             opened_at REAL NOT NULL,
+            owner_told INTEGER NOT NULL,
+            owner_id TEXT NOT NULL,
+            extension JSON TEXT,
+            checkpoint JSON TEXT,
+            saved JSON TEXT,
+            room JSON TEXT,
+            spares JSON TEXT NOT NULL,
+            replaced_in REAL,
             stops JSON TEXT NOT NULL,
             left_at REAL,
+            hastened_at REAL,
             reported_waiting INTEGER NOT NULL,
+            over INTEGER NOT NULL,
             closed_at REAL
         );
         CREATE INDEX open_moves ON moves (cluster) WHERE closed_at IS NULL;
+        CREATE INDEX moves_by_time ON moves (opened_at);
+
+        CREATE TABLE seats (
+            id INTEGER PRIMARY KEY AUTOINCREMENT,
+            cluster TEXT NOT NULL,
+            home TEXT NOT NULL,
+            node TEXT NOT NULL,
+            state TEXT NOT NULL,
+            since REAL NOT NULL,
+            drain_id INTEGER UNIQUE REFERENCES drains,
+            not_before REAL NOT NULL,
+            checked INTEGER NOT NULL,
+            trouble JSON TEXT,
+            dry_run INTEGER NOT NULL
+        );
 
         CREATE TABLE holds (
             id INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -121,6 +147,7 @@ def first_format(db: Database) -> None:
             hints JSON TEXT NOT NULL,
             cluster_hint TEXT NOT NULL,
             labels JSON TEXT NOT NULL,
+            slowdown REAL NOT NULL,
             pending INTEGER NOT NULL,
             outcome TEXT,
             cluster TEXT NOT NULL,
@@ -146,6 +173,8 @@ def first_format(db: Database) -> None:
             id INTEGER PRIMARY KEY AUTOINCREMENT,
             channel TEXT NOT NULL,
             request_id INTEGER REFERENCES requests,
+            move_id INTEGER REFERENCES moves,
+            asks_owner INTEGER NOT NULL,
             lines JSON TEXT NOT NULL,
             since REAL,
             urgent INTEGER NOT NULL,

@@ -15,6 +15,7 @@ from bot.model import (
     Pause,
     Place,
     Retirement,
+    Seat,
     Signal,
     Standing,
 )
@@ -62,6 +63,14 @@ class Moves(Table[Move]):
     def followed(self, cluster: str) -> list[Move]:
         return self._list("closed_at IS NULL AND cluster = ? AND left_at IS NOT NULL", cluster)
 
+    def since(self, moment: float) -> list[Move]:
+        return self._list("opened_at >= ? ORDER BY opened_at", moment)
+
+
+class Seats(Table[Seat]):
+    def of_cluster(self, cluster: str) -> list[Seat]:
+        return self._list("cluster = ? ORDER BY home", cluster)
+
 
 class Holds(Table[Hold]):
     def of_cluster(self, cluster: str) -> list[Hold]:
@@ -77,6 +86,11 @@ class Log(Table[Entry]):
 
     def between(self, start: float, end: float) -> list[Entry]:
         return self._list("at >= ? AND at < ? ORDER BY at, id", start, end)
+
+    def count_since(self, moment: float, cluster: str, event: str, actors: str) -> int:
+        """`actors` is how their IDs start."""
+        where = "at > ? AND cluster = ? AND event = ? AND actor LIKE ?"
+        return self._count(where, moment, cluster, event, f"{actors}%")
 
     def places_named(self, node: str) -> list[Place]:
         rows = self._db.execute("SELECT DISTINCT cluster, node FROM log WHERE node = ?", [node])

@@ -82,6 +82,9 @@ class Sorter:
             kind=signal.kind,
             severity=signal.severity,
             summary=signal.summary,
+            since=signal.started_at,
+            slowdown=signal.slowdown,
+            dooms=signal.kind == "missing-gpu",
             firing=signal.resolved_at is None,
         )
         if drain := self._store.drains.open_at(place):
@@ -102,7 +105,12 @@ class Sorter:
         is_news = known is None or fault.severity.rank > known.severity.rank
         fault = fault.model_copy(update={"revision": ledger.revision(drain.request_id)})
         if known:
-            update = {"count": known.count + 1, "firing": known.firing or fault.firing}
+            update = {
+                "count": known.count + 1,
+                "firing": known.firing or fault.firing,
+                "slowdown": fault.slowdown or known.slowdown,
+                "dooms": known.dooms or fault.dooms,
+            }
             merged = (fault if is_news else known).model_copy(update=update)
             faults = [merged if each is known else each for each in drain.faults]
         else:

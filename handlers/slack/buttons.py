@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 
 from slack_bolt.async_app import AsyncAck, AsyncApp
 
-from bot.desk import closing, deciding
+from bot.desk import closing, deciding, owners
 from bot.desk.rules import Action, Result, sort_out
 from bot.ledger import Ledger
 from bot.model import Drain, Shown
@@ -13,6 +13,7 @@ from handlers.slack.desk import Body, SlackDesk, attempt
 from integrations.slack.blocks import simple
 from integrations.slack.controls import LABELS, Ticket
 from integrations.slack.forms import ASKING, reason_form
+from integrations.slack.owners import GO_AHEAD, MORE_TIME, Answer
 
 _WITH_A_PLAN = {Action.APPROVE: deciding.approve, Action.REPLAN: deciding.replan}
 _AT_ONCE: dict[Action, Callable[[Ledger, Sequence[Drain], Shown], Result]] = {
@@ -25,18 +26,32 @@ _AT_ONCE: dict[Action, Callable[[Ledger, Sequence[Drain], Shown], Result]] = {
 
 
 def register(app: AsyncApp, desk: SlackDesk) -> None:
-    async def clicked(ack: AsyncAck, body: Body) -> None:
-        def tell(sentence: str) -> None:
-            desk.api.reply_privately(body["response_url"], simple(sentence))
-
-        attempt(lambda: _click(desk, body, tell), tell)
-        await ack()
+    def on_click(action_id: str, handle: Callable[[SlackDesk, Body], str]) -> None:
+        @app.action(action_id)
+        async def clicked(ack: AsyncAck, body: Body) -> None:
+            if sentence := attempt(lambda: handle(desk, body), str):
+                desk.api.reply_privately(body["response_url"], simple(sentence))
+            await ack()
 
     for action in (*LABELS, Action.REPLAN):
-        app.action(action.value)(clicked)
+        on_click(action.value, _click)
+    for answer in (GO_AHEAD, MORE_TIME):
+        on_click(answer, _owner_answers)
 
 
-def _click(desk: SlackDesk, body: Body, tell: Callable[[str], None]) -> None:
+def _owner_answers(desk: SlackDesk, body: Body) -> str:
+    control = body["actions"][0]
+    answer = Answer.model_validate_json(control["value"])
+    with desk.bot.books.open(desk.actor(body)) as ledger:
+        move = ledger.store.moves[answer.move]
+        if control["action_id"] == MORE_TIME:
+            owners.more_time(ledger, move, answer.extended)
+            return ""
+        owners.go_ahead(ledger, move)
+    return "Thank you. On-call can see that in the drain's thread."
+
+
+def _click(desk: SlackDesk, body: Body) -> str:
     control = body["actions"][0]
     action = Action(control["action_id"])
     ticket = Ticket.model_validate_json(control.get("selected_option", control)["value"])
@@ -52,4 +67,5 @@ def _click(desk: SlackDesk, body: Body, tell: Callable[[str], None]) -> None:
     if action in ASKING:
         desk.api.open_form(body["trigger_id"], reason_form(action, result.done, ticket.shown))
     elif result.passed_over:
-        tell(f"Done for {len(result.done):,} of the nodes. {some(result.passed_over, 3, ' ')}")
+        return f"Done for {len(result.done):,} of the nodes. {some(result.passed_over, 3, ' ')}"
+    return ""

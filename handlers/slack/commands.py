@@ -5,6 +5,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from bot import spares
 from bot.core import drains_at
 from bot.desk import closing, deciding, switches
 from bot.desk.rules import Result, require
@@ -132,6 +133,17 @@ def _history(call: Call) -> Post:
     if len(places) > 1:
         raise call.misuse(f"Name one node, not {some(['/'.join(place) for place in places])}.")
     return reports.draw_history(places[0], log.latest_at(places[0], HISTORY_ROWS))
+
+
+@command("spares", "The pool of hot spares, and what it is worth", Role.MEMBER)
+def _spares(call: Call) -> Post:
+    ledger = call.ledger
+    return reports.draw_spares(
+        [
+            spares.appraise(ledger.store, cluster, nodes, ledger.site.policy(cluster), ledger.now)
+            for cluster, nodes in call.fleet.nodes.items()
+        ]
+    )
 
 
 @command("digest", "The past day", Role.MEMBER)

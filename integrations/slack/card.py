@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Sequence
 from typing import TypeVar
 
+from bot import cost
 from bot.lifecycle import State
 from bot.model import CheckRun, Drain, Fault, Origin, Severity, Verdict
 from bot.prose import count, duration, literal, when, who
@@ -46,7 +47,7 @@ def draw_card(view: CardView, slack: SlackSettings) -> Post:
     ]
     if view.open:
         blocks.append(context(*_footer(view)))
-        blocks += controls(view.open, view.shown, view.recommended)
+        blocks += controls(view)
     return Post(f"{heading}{call} {say(view.drains[0].reason, 200)}", blocks)
 
 
@@ -194,6 +195,7 @@ def _crowding(view: CardView, command: str) -> str:
 def _footer(view: CardView) -> list[str]:
     standing = view.standing
     return [
+        _spares(view),
         f"{standing.used:,} of {standing.slots:,} slots in use"
         if standing.slots
         else "slots unknown",
@@ -201,3 +203,11 @@ def _footer(view: CardView) -> list[str]:
         "the bot is paused" if view.pause else "",
         "dry run: the cluster is not touched" if view.open[0].dry_run else "",
     ]
+
+
+def _spares(view: CardView) -> str:
+    if taken := [drain.spare for drain in view.open if drain.spare]:
+        return say(f"replaced by spare {names(taken)}")
+    if view.spares is None or not cost.jobs_on(view.open):
+        return ""
+    return say(f"spare {names(view.spares)} is ready") if view.spares else "no spare is ready"

@@ -3,11 +3,14 @@
 from collections import defaultdict
 
 from bot import cost
+from bot.cost import Job, Saves
 from bot.lifecycle import State
-from bot.model import Drain, Way, Workload
-from bot.prose import count, duration, some, who
+from bot.model import Consent, Way, revised
+from bot.orders import order_for, protection
+from bot.prose import count, duration, literal, some, when, who
 from bot.views import CardView
 from integrations.slack.blocks import fit, say
+from integrations.slack.card_prices import figure, prices
 
 _SHOWS_WORK = (State.PROPOSED, State.QUEUED, State.CORDONED, State.DRAINING)
 
@@ -16,15 +19,12 @@ def describe(view: CardView) -> list[str]:
     drains = [drain for drain in view.open if drain.state in _SHOWS_WORK]
     if not drains:
         return []
-    jobs = {work.job: (work, drain) for work, drain in reversed(view.work) if not work.replaceable}
-    lines = [_line(view, work, drain) for work, drain in reversed(jobs.values())]
-    if services := [work.label for work, _ in view.work if work.replaceable]:
-        lines.insert(
-            0,
-            say(
-                f"{count(len(services), 'replica')} of services, moved at once: {some(services, 2)}"
-            ),
-        )
+    jobs = sorted(cost.jobs_on(drains), key=lambda job: (not job.work.protected, -job.gpus))
+    lines = [f"{_facts(view, job)}\n      ↳ {say(_fate(view, job), 300)}" for job in jobs[:20]]
+    lines += [""] * len(jobs[20:])
+    if services := [work.label for work in view.work if work.replaceable]:
+        text = f"{count(len(services), 'replica')} of services, moved at once: {some(services, 2)}"
+        lines.insert(0, say(text))
     if any(drain.work is None for drain in drains):
         lines.insert(
             0,
@@ -33,63 +33,90 @@ def describe(view: CardView) -> list[str]:
         )
     if not lines:
         return ["*Running here:* nothing."]
-    running = "*Running here:*" + (" " if len(lines) == 1 else "\n") + fit(lines, 1800)
-    undecided = any(drain.plan is None for drain in drains)
-    return [running, _warnings(view), _on_approval(view) if undecided else ""]
+    running = "*Running here:*" + (" " if len(lines) == 1 else "\n") + fit(lines, 1500)
+    return [running, _warnings(view), prices(view, drains, jobs)]
 
 
 def _warnings(view: CardView) -> str:
     labels = defaultdict(list)
-    for work, _ in view.work:
-        for warning in work.warnings:
+    for work in view.work:
+        saving, move = work.saving, view.moves.get(work.job)
+        found = list(work.warnings)
+        if saving.malformed:
+            found.append(f"its drainbot line is malformed, so it is ignored: {saving.malformed}")
+        if saving.marker.problem:
+            found.append(f"its checkpoint marker {literal(saving.path)} {saving.marker.problem}")
+        refusal = move and move.room and move.room.given_up and move.room.trouble
+        no_room = refusal.message if refusal else work.no_room
+        if no_room and view.spares is not None and not work.replaceable:
+            found.append(f"its place on a spare is not guaranteed: {no_room}")
+        for warning in found:
             labels[warning].append(work.label)
     lines = [f"⚠️ {say(f'{some(found, 2)}: {warning}', 400)}" for warning, found in labels.items()]
     return fit(lines, 1200, "more warnings")
 
 
-def _line(view: CardView, work: Workload, drain: Drain) -> str:
+def _facts(view: CardView, job: Job) -> str:
+    work, owners = job.work, view.settings.owners
     gpus = "GPUs unknown" if work.gpus is None else count(work.gpus, "GPU")
+    saved_at = cost.last_saved(work, view.now)
     parts = [
         work.title,
-        who(view.settings.owners[work.owner]) if work.owner in view.settings.owners else work.owner,
+        who(owners[work.owner]) if work.owner in owners else work.owner,
         f"{gpus} on {len(work.nodes):,} nodes" if len(work.nodes) > 1 else gpus,
         f"running for {duration(view.now - work.started_at)}" if work.started_at else "",
+        f"last checkpoint {duration(view.now - saved_at)} ago" if saved_at else "",
         f"ends within {duration(work.ends_by - view.now)}" if work.ends_by else "",
     ]
-    return (
-        f"{say(', '.join(filter(None, parts)), 400)}\n      ↳ {say(_fate(view, work, drain), 300)}"
-    )
+    return say(", ".join(filter(None, parts)), 400)
 
 
-def _fate(view: CardView, work: Workload, drain: Drain) -> str:
-    policy, plan = view.settings.policy, drain.plan or view.recommended
+def _fate(view: CardView, job: Job) -> str:
+    """By the rules that the reconciler follows; before approval, as Approve would have it."""
+    work, drain, policy, now = job.work, job.drain, view.settings.policy, view.now
     if work.stopping:
         return "stopping"
     if work.protected:
         forced = "force_at_deadline" if policy.force_at_deadline else "only Force"
         return f"protected: it {work.protected}, so {forced} stops it"
-    lost = f"a stop now loses about {cost.loss(work, drain, view.now):,.0f} GPU-h"
-    if plan.deadline is None:
-        return f"left to finish; {lost}"
-    deadline = drain.deadline_at or view.now + plan.deadline
-    if plan.way is Way.STOP:
-        return f"requeued at once; {lost}"
-    if work.ends_by and work.ends_by <= deadline:
-        return f"ends before the deadline; {lost}"
-    at_deadline = cost.loss(work, drain, deadline)
-    if at_deadline > policy.max_loss and not policy.force_at_deadline:
-        return (
-            f"at the deadline I ask again, as it would lose about {at_deadline:,.0f} GPU-h; {lost}"
+    if drain.state is not State.DRAINING:
+        plan = drain.plan or view.recommended
+        consent = Consent(by="", at=now, revision=view.request.revision, priced_at=now)
+        drain = revised(
+            drain,
+            plan=plan,
+            approval=drain.approval if drain.plan else consent,
+            since=now,
+            deadline_at=None if plan.deadline is None else now + plan.deadline,
         )
-    return f"preempted at the deadline, losing about {at_deadline:,.0f} GPU-h; {lost}"
-
-
-def _on_approval(view: CardView) -> str:
-    plan = view.recommended
-    if plan.way is Way.STOP:
-        return "*Approve* closes it to new work and stops the work now."
-    assert plan.deadline is not None
-    return (
-        "*Approve* closes it to new work and lets the work finish, for up to "
-        f"{duration(plan.deadline)}."
-    )
+    sighting = next(each for each in drain.work or () if each.work.key == work.key)
+    move = view.moves.get(work.job)
+    order = order_for(drain, sighting, move, policy, now)
+    if order is None:
+        return "left to finish"
+    if work.ends_by and now < work.ends_by <= order.due:
+        return "ends before the deadline"
+    later = order.due > now
+    moment = "at the deadline" if order.due == drain.deadline_at else f"at {when(order.due)}"
+    moment = moment if later else "now"
+    if order.save is Saves.WHEN_ASKED:
+        return f"asked to checkpoint {moment}, then moved"
+    if order.save is Saves.BY_ITSELF:
+        return (
+            f"moved after its next checkpoint, in about {duration(cost.next_checkpoint(work, now))}"
+        )
+    at = max(now, order.due)
+    lost = f"about {figure(cost.loss(work, drain, at))} GPU-h"
+    if protection(drain, sighting, move, policy, at) and not (
+        policy.force_at_deadline or order.force
+    ):
+        return f"{moment} I ask again, as it would lose {lost} (max_loss)"
+    if order.save:
+        return (
+            f"stopped {moment}; its checkpoint on SIG{work.stop_sends} is unconfirmed, with "
+            f"{lost} at risk"
+        )
+    if move and move.saved:
+        return "checkpointed, and being moved"
+    was_chosen = drain.plan and drain.plan.way is not Way.FINISH and not later
+    return f"{'requeued at once' if was_chosen else f'preempted {moment}'}, losing {lost}"

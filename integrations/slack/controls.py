@@ -4,12 +4,15 @@ from collections.abc import Sequence
 
 from pydantic import BaseModel
 
+from bot import cost
 from bot.desk.rules import Action, objection
 from bot.lifecycle import State
 from bot.model import Drain, Plan, Severity, Shown, Way
 from bot.prose import duration
 from bot.units import HOUR, MINUTE
+from bot.views import CardView
 from integrations.slack.blocks import Block, label, option
+from integrations.slack.card_prices import WAYS
 
 LABELS = {
     Action.APPROVE: "Approve",
@@ -31,14 +34,15 @@ class Ticket(BaseModel):
     plan: Plan | None = None
 
 
-def controls(drains: Sequence[Drain], shown: Shown, recommended: Plan) -> list[Block]:
+def controls(view: CardView) -> list[Block]:
+    drains, shown, recommended = view.open, view.shown, view.recommended
     elements = [
         _button(action, targets, Ticket(shown=shown, plan=recommended))
         for action in LABELS
         if (targets := [drain for drain in drains if _offers(action, drain)])
     ]
     if any(not objection(Action.REPLAN, drain) for drain in drains):
-        elements.append(_menu(shown, recommended))
+        elements.append(_menu(shown, cost.plans(drains, view.settings.policy)))
     block_id = f"controls-{shown.revision}"
     return [{"type": "actions", "block_id": block_id, "elements": elements}] if elements else []
 
@@ -74,10 +78,9 @@ def _button(action: Action, targets: Sequence[Drain], ticket: Ticket) -> Block:
     return button
 
 
-def _menu(shown: Shown, recommended: Plan) -> Block:
-    usual = recommended.deadline
-    plans = {"Stop now": Plan(way=Way.STOP, deadline=usual)}
-    plans["Let it finish"] = Plan(way=Way.FINISH, deadline=usual)
+def _menu(shown: Shown, ways: Sequence[Plan]) -> Block:
+    usual = ways[0].deadline
+    plans = {text: plan for way, text in WAYS.items() for plan in ways if plan.way is way}
     for deadline in _DEADLINES:
         if deadline != usual:
             plans[f"Deadline in {duration(deadline)}"] = Plan(way=Way.FINISH, deadline=deadline)
@@ -87,7 +90,7 @@ def _menu(shown: Shown, recommended: Plan) -> Block:
         "action_id": Action.REPLAN.value,
         "placeholder": label("Another way…"),
         "options": [
-            option(text, Ticket(shown=shown, plan=plan).model_dump_json())
+            option(text, Ticket(shown=shown, plan=plan).model_dump_json(exclude_defaults=True))
             for text, plan in plans.items()
         ],
     }

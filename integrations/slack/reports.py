@@ -7,8 +7,10 @@ from bot.digest import Digest
 from bot.lifecycle import State
 from bot.model import Drain, Entry, Mute, Pause, Place, Standing
 from bot.prose import count, duration, literal, when, who
+from bot.spares import Pool
 from integrations.slack.blocks import Post, context, fit, names, say, section, sections, simple
 from integrations.slack.card import HEADINGS, group
+from integrations.slack.card_prices import priced
 
 _NEXT = {
     State.PROPOSED: "waits for an answer",
@@ -76,6 +78,33 @@ def draw_digest(digest: Digest, now: float) -> Post:
         if size
     ]
     return Post(title, sections([title, *texts]))
+
+
+def draw_spares(pools: Sequence[Pool]) -> Post:
+    texts = [_pool(pool) for pool in pools[:20]]
+    return Post(texts[0], sections(texts))
+
+
+def _pool(pool: Pool) -> str:
+    usual = f"The usual 5% of {count(pool.fleet, 'node')} would be {pool.usual_size:,}."
+    if not pool.seats:
+        return f"*{say(pool.cluster)}* has no hot spares; name some under `spares`. {usual}"
+    lines = [f"*{say(pool.cluster)}*: {len(pool.ready)} of {len(pool.seats)} spares ready. {usual}"]
+    if pool.ready:
+        lines.append(say(f"Ready: {names(pool.ready)}"))
+    if missing := [seat.node or seat.home for seat in pool.seats if seat.node not in pool.ready]:
+        lines.append(say(f"In use, busy or unwell: {names(missing)}"))
+    if trouble := next((seat.trouble for seat in pool.seats if seat.trouble), None):
+        lines.append(say(f"⚠️ {trouble.message}"))
+    (low, high), rate = pool.saved, pool.gpu_hour_cost
+    idle = pool.idle * len(pool.seats)
+    verdict = "Hot pays" if low > idle else "Cold is cheaper" if high < idle else "About even"
+    lines.append(
+        f"*{verdict}*, by the past 30 days. With cold starts of 5 to 15 min, "
+        f"{count(pool.swaps, 'swap')} would have stalled {priced(low, rate)} to "
+        f"{priced(high, rate)}. An idle spare costs {priced(pool.idle, rate)} a month."
+    )
+    return "\n".join(lines)
 
 
 def draw_help(command: str, usages: Sequence[tuple[str, str]]) -> Post:

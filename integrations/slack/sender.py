@@ -7,14 +7,16 @@ number; after an unknown outcome, that number is looked for before the letter is
 import logging
 from typing import Any
 
+from bot.config import ClusterSettings
+from bot.core import Bot
 from bot.digest import compile_digest
-from bot.ledger import Books
 from bot.model import Channel, Letter, Request
 from bot.views import card_view
 from bot.worker import NEVER, Worker
-from integrations.slack.api import SlackApi, SlackError
+from integrations.slack.api import BAD_TOKEN, SlackApi, SlackError
 from integrations.slack.blocks import Post
 from integrations.slack.card import draw_card
+from integrations.slack.owners import draw_for_owner
 from integrations.slack.pacing import Pace
 from integrations.slack.replies import draw_letter
 from integrations.slack.reports import draw_digest
@@ -36,9 +38,10 @@ _FIXES = {
 
 
 class Sender(Worker):
-    def __init__(self, books: Books, api: SlackApi, settings: SlackSettings) -> None:
-        super().__init__(books.clock)
-        self._books, self._store, self._api, self._settings = books, books.store, api, settings
+    def __init__(self, bot: Bot, api: SlackApi, settings: SlackSettings) -> None:
+        super().__init__(bot.clock)
+        books = self._books = bot.books
+        self._bot, self._store, self._api, self._settings = bot, bot.store, api, settings
         self._posts = Pace(books.clock, interval=1.0, burst=30)
         self._edits = Pace(books.clock, interval=1.2, burst=30)
         self._failures = 0
@@ -83,14 +86,16 @@ class Sender(Worker):
         if request and letter.channel is Channel.CARD:
             await self._deliver_card(letter, request)
             return
-        if not await self._find(letter, request):
+        if letter.channel is Channel.OWNER:
+            await self._deliver_to_owner(letter)
+        elif not await self._find(letter, request):
             await self._post(letter, self._draw(letter, request), request)
         with self._store.transaction():
             self._store.outbox.remove(letter)
 
     async def _deliver_card(self, letter: Letter, request: Request) -> None:
         channel, card_id, drawn = request.card_channel, request.card_id, request.revision
-        post = draw_card(card_view(self._books, request.id), self._settings)
+        post = draw_card(card_view(self._bot, request.id), self._settings)
         if card_id:
             await self._edit(request, post)
         elif found := await self._find(letter, None):
@@ -106,7 +111,31 @@ class Sender(Worker):
             else:
                 self._store.outbox.change(letter, tried_at=None)
 
+    async def _deliver_to_owner(self, letter: Letter) -> None:
+        """It is sent again after an unknown outcome: looking for it would need two more scopes."""
+        assert letter.move_id
+        move = self._store.moves[letter.move_id]
+        settings = self._bot.site.clusters.get(move.cluster, ClusterSettings())
+        try:
+            if not (owner := settings.owners.get(move.work.owner) or move.owner_id):
+                email = (settings.owner_email or "").replace("{user}", move.work.owner)
+                owner = (await self._api.call("users.lookupByEmail", email=email))["user"]["id"]
+                with self._store.transaction():
+                    self._store.moves.change(move, owner_id=owner)
+            await self._send("chat.postMessage", self._draw(letter, None), channel=owner)
+        except SlackError as error:
+            if error.is_outage or error.retry_after is not None or error.code in BAD_TOKEN:
+                raise
+            with self._books.open() as ledger:
+                text = f"I cannot write to {move.work.owner}, who owns {move.work.title}"
+                ledger.tell(move, "owner_unreachable", f"{text} ({error.code}).")
+
     def _draw(self, letter: Letter, request: Request | None) -> Post:
+        if letter.move_id:
+            move = self._store.moves[letter.move_id]
+            drain = self._store.drains[move.drain_ids[0]]
+            settings = self._bot.site.clusters.get(move.cluster, ClusterSettings())
+            return draw_for_owner(letter, move, drain, settings, in_thread=request is not None)
         if letter.channel is Channel.DIGEST:
             return draw_digest(
                 compile_digest(self._store, letter.created_at, letter.since), self.clock()

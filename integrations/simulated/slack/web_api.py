@@ -35,7 +35,14 @@ class _Refused(Exception):
 class WebApi(Records):
     def __init__(self, clock: Callable[[], float] = time.time) -> None:
         super().__init__(clock)
-        self.scopes = {"commands", "chat:write", "channels:history", "usergroups:read"}
+        self.scopes = {
+            "commands",
+            "chat:write",
+            "channels:history",
+            "usergroups:read",
+            "users:read",
+            "users:read.email",
+        }
         self.emails: dict[str, str] = {}
         """User IDs by address."""
         self.down = False

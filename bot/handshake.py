@@ -1,0 +1,58 @@
+"""The line in which a job says how it checkpoints: "signal=B:USR1 marker=/shared/x every=30m"."""
+
+import re
+from collections.abc import Mapping
+
+from bot.model import Saving, Workload
+from bot.prose import shorten
+from bot.units import parse_duration
+
+SIGNALS = ("USR1", "USR2", "TERM", "INT", "HUP")
+_KEYS = ("signal", "marker", "every")
+
+
+def of(work: Workload, defaults: Mapping[str, str]) -> Saving:
+    """A job's own line replaces the site's default whole, even if it is malformed."""
+    if work.replaceable:
+        return Saving()
+    if work.handshake is not None:
+        return parse(work.handshake)
+    if (line := next((defaults[each] for each in work.groups if each in defaults), None)) is None:
+        return Saving()
+    saving = parse(line)
+    path = saving.path.replace("{user}", work.owner).replace("{job}", work.id)
+    return saving.model_copy(update={"path": path})
+
+
+def parse(line: str) -> Saving:
+    try:
+        return _parse(line)
+    except ValueError as error:
+        return Saving(malformed=str(error))
+
+
+def _parse(line: str) -> Saving:
+    values: dict[str, str] = {}
+    for word in line.removeprefix("drainbot:").split():
+        key, _, value = word.partition("=")
+        if key not in _KEYS or not value or key in values:
+            raise ValueError(
+                f"“{shorten(word, 60)}” is not understood; give signal=, marker= or every=, "
+                "once each"
+            )
+        values[key] = value
+    if not values:
+        raise ValueError("it is empty; give signal=, marker= or every=")
+    if not values.get("marker", "/").startswith("/"):
+        raise ValueError(f"marker={shorten(values['marker'], 60)} must start with /")
+    every = parse_duration(values["every"]) if "every" in values else None
+    if every == 0:
+        raise ValueError("every= must be longer than 0")
+    signal = _signal(values["signal"]) if "signal" in values else ""
+    return Saving(signal=signal, path=values.get("marker", ""), every=every)
+
+
+def _signal(text: str) -> str:
+    if not (match := re.fullmatch(f"(B:)?(?:SIG)?({'|'.join(SIGNALS)})", text.upper())):
+        raise ValueError(f"signal={shorten(text, 30)} must be one of {', '.join(SIGNALS)}")
+    return (match[1] or "") + match[2]

@@ -1,0 +1,50 @@
+"""All that a pass learns from outside, gathered before anything is decided."""
+
+import asyncio
+from collections.abc import Collection, Iterable, Sequence
+from contextlib import suppress
+
+from bot import handshake
+from bot.config import ClusterSettings
+from bot.model import Saving, Snapshot, Workload, revised
+from bot.ports import Scheduler, SchedulerError, Storage
+from bot.reconciler.aftercare import Traces
+
+
+class Reader:
+    def __init__(self, scheduler: Scheduler, storage: Storage, settings: ClusterSettings) -> None:
+        self._scheduler, self._storage, self._settings = scheduler, storage, settings
+
+    async def snapshot(self, names: Collection[str], *, whole: bool) -> Snapshot:
+        found = await self._scheduler.observe(names, whole=whole)
+        known = await self._with_saving(work for works in found.work.values() for work in works)
+        work = {
+            name: [revised(w, saving=known[w.key]) if w.key in known else w for w in works]
+            for name, works in found.work.items()
+        }
+        return Snapshot(found.nodes, work)
+
+    async def traces(self, stopped: Sequence[Workload]) -> Traces:
+        """Only news hangs on this, so a failure holds up no drain."""
+        with suppress(SchedulerError):
+            found = await self._scheduler.trace(stopped) if stopped else {}
+            known = await self._with_saving(stopped)
+            return {
+                work.key: (revised(work, saving=known.get(work.key, work.saving)), found[work.key])
+                for work in stopped
+                if work.key in found
+            }
+        return {}
+
+    async def _with_saving(self, works: Iterable[Workload]) -> dict[str, Saving]:
+        defaults = self._settings.checkpoint_defaults
+        unique = {work.key: work for work in works if defaults or work.handshake is not None}
+        savings = {key: handshake.of(work, defaults) for key, work in unique.items()}
+        files = list({(each.path, unique[key].uid) for key, each in savings.items() if each.path})
+        roots = self._settings.shared_storage
+        looks = (self._storage.look(path, roots, uid) for path, uid in files)
+        markers = dict(zip(files, await asyncio.gather(*looks), strict=True))
+        return {
+            key: revised(each, marker=markers[each.path, unique[key].uid]) if each.path else each
+            for key, each in savings.items()
+        }

@@ -1,0 +1,83 @@
+"""Which spare may replace which node, and whether the pool is worth its price."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import dataclass
+
+from bot.config import Policy
+from bot.model import PARKED, Node, Seat, Seated
+from bot.store import Store
+from bot.units import DAY, HOUR, MINUTE
+
+USUAL_SHARE = 0.05
+MONTH = 30 * DAY
+COLD_START = (5 * MINUTE, 15 * MINUTE)
+
+
+def ready(
+    seats: Iterable[Seat], nodes: Mapping[str, Node], troubled: Collection[str]
+) -> list[Node]:
+    """`troubled` has every node with an open drain: a fault, or checks that have not passed."""
+    parked = (nodes.get(seat.node) for seat in seats if seat.state is Seated.PARKED)
+    return [node for node in parked if node and is_fit(node) and node.name not in troubled]
+
+
+def is_fit(node: Node) -> bool:
+    return node.marked_by == PARKED.request and node.responding and not (node.busy or node.dormant)
+
+
+def can_replace(spare: Node, node: Node) -> bool:
+    same_gpus = (spare.gpu_model, spare.gpus) == (node.gpu_model, node.gpus)
+    return same_gpus and (not node.pools or not set(node.pools).isdisjoint(spare.pools))
+
+
+def best(spares: Iterable[Node], node: Node) -> Node | None:
+    return min(
+        (spare for spare in spares if can_replace(spare, node)),
+        key=lambda spare: (
+            not {*node.pools} <= {*spare.pools},
+            spare.rack != node.rack,
+            spare.name,
+        ),
+        default=None,
+    )
+
+
+@dataclass(frozen=True)
+class Pool:
+    cluster: str
+    seats: list[Seat]
+    ready: list[str]
+    fleet: int
+    swaps: int
+    """In the past month."""
+    saved: tuple[float, float]
+    """The GPU-hours that cold starts would have stalled those jobs for, low and high."""
+    idle: float
+    """The GPU-hours of one spare that waits for a month."""
+    gpu_hour_cost: float
+
+    @property
+    def usual_size(self) -> int:
+        return max(1, round(self.fleet * USUAL_SHARE))
+
+
+def appraise(
+    store: Store, cluster: str, nodes: Mapping[str, Node], policy: Policy, now: float
+) -> Pool:
+    seats = store.seats.of_cluster(cluster)
+    troubled = {drain.node for drain in store.drains.open(cluster)}
+    node_gpus = max((nodes[seat.home].gpus for seat in seats if seat.home in nodes), default=0)
+    node_gpus = node_gpus or max((node.gpus for node in nodes.values()), default=0)
+    moves = [move for move in store.moves.since(now - MONTH) if move.cluster == cluster]
+    swaps = [move.work for move in moves if move.spares]
+    stalled = sum(work.gpus or node_gpus * len(work.nodes) for work in swaps)
+    return Pool(
+        cluster=cluster,
+        seats=seats,
+        ready=[node.name for node in ready(seats, nodes, troubled)],
+        fleet=len(nodes),
+        swaps=len(swaps),
+        saved=(stalled * COLD_START[0] / HOUR, stalled * COLD_START[1] / HOUR),
+        idle=node_gpus * MONTH / HOUR,
+        gpu_hour_cost=policy.gpu_hour_cost,
+    )

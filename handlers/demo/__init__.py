@@ -1,0 +1,67 @@
+"""The demo: the real bot, between a simulated fleet and a stand-in for Slack.
+
+It reads no configuration, token or cluster of this machine.
+"""
+
+import secrets
+import tempfile
+from pathlib import Path
+
+import click
+from pydantic import SecretStr
+
+from bot.config import Check, ClusterSettings, Policy
+from bot.model import revised
+from handlers.config import Config, ConfigError, HttpSettings, Secrets
+from handlers.demo.stage import SPARES, Stage
+from handlers.service import running, until_told_to_stop
+from integrations.simulated.page import add_page
+from integrations.simulated.slack import SlackServer, Workspace
+from integrations.slack.settings import SlackSettings
+
+ON_CALL, OWNER = "U0ONCALL", "U0OWNER"
+PEOPLE = {ON_CALL: "on-call (an approver)", OWNER: "a job's owner"}
+POLICY = {"max_out": 4, "drain_deadline": "45s", "poll": "1s"}
+
+
+async def run_demo(port: int) -> None:
+    workspace, stage = Workspace(), Stage()
+    workspace.names |= {ON_CALL: "on-call", OWNER: "job-owner"}
+    server = SlackServer(workspace)
+    add_page(server, PEOPLE, stage.buttons(), stage.tiles)
+    try:
+        await server.start(port)
+    except OSError as error:
+        raise ConfigError(
+            f"cannot listen on port {port} ({error.strerror}); choose another with --port"
+        ) from None
+    settings = ClusterSettings(
+        policy=Policy.model_validate(POLICY),
+        owners={"research": OWNER},
+        checks=(Check(name="health", command="nhc"), Check(name="memtest", command="memtest")),
+    )
+    tokens = Secrets.model_construct(
+        slack_bot_token=SecretStr(workspace.bot_token),
+        slack_app_token=SecretStr(workspace.app_token),
+        drainbot_webhook_token=SecretStr(secrets.token_hex()),
+    )
+    try:
+        with tempfile.TemporaryDirectory(prefix="drainbot-demo-") as folder:
+            config = Config(
+                database=Path(folder, "demo.db"),
+                slack=SlackSettings(
+                    channel=workspace.channel,
+                    approvers=(ON_CALL,),
+                    mention=ON_CALL,
+                    api_url=server.api_url,
+                ),
+                http=HttpSettings(listen="127.0.0.1:0"),
+                clusters={"train": revised(settings, spares=SPARES), "serve": settings},
+            )
+            async with running(config, tokens, stage.clusters, storage=stage.storage) as service:
+                stage.bot = service.bot
+                await server.connected()
+                click.echo(f"The demo is at {server.url}/  (a simulation; Ctrl-C ends it)")
+                await until_told_to_stop()
+    finally:
+        await server.stop()

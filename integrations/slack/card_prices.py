@@ -1,0 +1,65 @@
+"""What each way of draining costs, side by side."""
+
+from collections.abc import Sequence
+
+from bot import cost
+from bot.cost import Job
+from bot.model import Drain, Plan, Way
+from bot.prose import duration
+from bot.views import CardView
+
+WAYS = {
+    Way.CHECKPOINT: "Checkpoint, then move",
+    Way.STOP: "Stop now",
+    Way.FINISH: "Let it finish",
+}
+
+
+def figure(amount: float) -> str:
+    return f"{amount:,.0f}" if amount >= 99.95 else f"{round(amount, 1):g}"
+
+
+def priced(gpu_hours: float, gpu_hour_cost: float) -> str:
+    return f"{figure(gpu_hours)} GPU-h (${gpu_hours * gpu_hour_cost:,.0f})"
+
+
+def prices(view: CardView, drains: Sequence[Drain], jobs: Sequence[Job]) -> str:
+    if not jobs:
+        return ""
+    policy = view.settings.policy
+    plans = sorted(cost.plans(drains, policy), key=lambda plan: list(Way).index(plan.way))
+    chosen = {drain.plan.way if drain.plan else None for drain in drains}
+    lines = [_line(view, jobs, plan, chosen) for plan in plans]
+    at_risk = sum(cost.loss(job.work, job.drain, view.now) for job in jobs)
+    notes = [f"Estimates. A crash now would lose {priced(at_risk, policy.gpu_hour_cost)}."]
+    if drag := sum(job.drag for job in jobs):
+        notes.append(f"The slowdown costs {priced(drag, policy.gpu_hour_cost)} an hour.")
+    return "\n".join([*lines, f"_{' '.join(notes)}_"])
+
+
+def _line(view: CardView, jobs: Sequence[Job], plan: Plan, chosen: set[Way | None]) -> str:
+    policy = view.settings.policy
+    price = cost.price(jobs, plan, policy, view.now)
+    if plan.way is Way.STOP:
+        takes = "at once"
+    elif price.seconds is None or (plan.deadline and price.seconds > plan.deadline):
+        takes = f"until the {duration(plan.deadline or 0)} deadline"
+    else:
+        takes = f"{'within' if plan.way is Way.FINISH else 'about'} {duration(price.seconds)}"
+    text = f"{takes} · {priced(price.gpu_hours, policy.gpu_hour_cost)}"
+    if plan.way is Way.FINISH and (at_deadline := _lost_at_deadline(view, jobs, plan)):
+        text += f", and {figure(at_deadline)} more if stopped then"
+    if None in chosen and plan.way is view.recommended.way:
+        return f"▸ *{WAYS[plan.way]}*: {text}  ← *recommended*"
+    if plan.way in chosen:
+        return f"▸ *{WAYS[plan.way]}*: {text}  ← *chosen*"
+    return f"▹ {WAYS[plan.way]}: {text}"
+
+
+def _lost_at_deadline(view: CardView, jobs: Sequence[Job], plan: Plan) -> float:
+    deadline = view.now + (plan.deadline or 0)
+    return sum(
+        cost.loss(job.work, job.drain, deadline)
+        for job in jobs
+        if not cost.saves(job.work) and (job.work.ends_by or deadline + 1) > deadline
+    )

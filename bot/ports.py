@@ -9,6 +9,7 @@ from bot.model import (
     Mark,
     Marker,
     Node,
+    Reading,
     Room,
     Snapshot,
     Whereabouts,
@@ -32,6 +33,10 @@ class TryAgain(SchedulerError):
 
 class Refused(SchedulerError):
     """The call will fail until a person changes something."""
+
+
+ReadOutput = Callable[[str, str], Reading]
+"""Takes a built-in check's name and its output. Raises `Unreadable`."""
 
 
 class Storage(Protocol):

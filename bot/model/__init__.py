@@ -34,6 +34,7 @@ from bot.model.drains import (
 )
 from bot.model.moves import Checkpoint, Extension, Kept, Move, Saved, Stop
 from bot.model.people import BOT, Actor, Declined, Role, policy_actor
+from bot.model.readings import WHOLE, Facts, Part, Reading, Unreadable
 from bot.model.records import (
     Channel,
     Entry,
@@ -49,6 +50,7 @@ from bot.model.signals import (
     HARDWARE_KINDS,
     TRANSIENT_KINDS,
     Fault,
+    Gpu,
     Mute,
     Outcome,
     Severity,
@@ -61,6 +63,7 @@ __all__ = [
     "HARDWARE_KINDS",
     "PARKED",
     "TRANSIENT_KINDS",
+    "WHOLE",
     "Actor",
     "Channel",
     "CheckJob",
@@ -75,8 +78,10 @@ __all__ = [
     "Entry",
     "Errand",
     "Extension",
+    "Facts",
     "Fate",
     "Fault",
+    "Gpu",
     "Hold",
     "HoldKind",
     "Kept",
@@ -89,9 +94,11 @@ __all__ = [
     "Node",
     "Origin",
     "Outcome",
+    "Part",
     "Pause",
     "Place",
     "Plan",
+    "Reading",
     "Request",
     "Retirement",
     "Role",
@@ -108,6 +115,7 @@ __all__ = [
     "Standing",
     "Stop",
     "Trouble",
+    "Unreadable",
     "Verdict",
     "Way",
     "Whereabouts",

@@ -32,6 +32,27 @@ class Outcome(StrEnum):
     """Muted, denied, expired, or only ever heard to resolve. It counts again if it is repeated."""
 
 
+class Gpu(BaseModel, frozen=True):
+    """Whatever the sender knew of it."""
+
+    index: int | None = None
+    uuid: Text = ""
+    pci: Text = ""
+    """As "0000:3b:00"."""
+
+    def is_same_as(self, other: "Gpu") -> bool:
+        """By the surest name that both have."""
+        pairs = ((self.uuid, other.uuid), (self.pci, other.pci), (self.index, other.index))
+        return next(
+            (a == b for a, b in pairs if a not in ("", None) and b not in ("", None)), False
+        )
+
+    @property
+    def label(self) -> str:
+        name = self.index if self.index is not None else self.pci or self.uuid
+        return "" if name == "" else f"GPU {name}"
+
+
 class Signal(BaseModel):
     """One incident, however often it is reported."""
 
@@ -51,6 +72,13 @@ class Signal(BaseModel):
     labels: dict[Text, Text] = {}
     slowdown: float = 0
     """The share of its speed that it costs the node's jobs."""
+    gpu: Gpu = Gpu()
+    xid: int | None = None
+    sxid: int | None = None
+    job: Text = ""
+    """What ran on the GPU, as far as the sender knew."""
+    line: Text = ""
+    """From the kernel log, as it came. Such a signal is known by its `series` alone."""
 
     pending: bool = True
     outcome: Outcome | None = None

@@ -13,12 +13,13 @@ FIELDS = (
     *("RestartCnt", "NodeList", "NumNodes", "NumTasks", "StartTime", "EndTime", "TimeUsed"),
     *("tres-alloc", "tres-per-job", "tres-per-node", "tres-per-task", "Reason", "Name"),
     *("Account", "Partition", "Reservation", "ReqNodes", "Comment"),
-    *("SubmitTime", "EligibleTime", "PriorityLong"),
+    *("JobID", "SubmitTime", "EligibleTime", "PriorityLong"),
 )
 ROOM_PREFIX = "drainbot-room-"
 
 _HANDSHAKE = re.compile(r"(?<![\w-])drainbot:(.*)")
 _BY_NAME = "asked for this node by name; that wish is dropped so that it can restart"
+_BY_NAME_FOR_GOOD = "asked for this node by name, which Slurm cannot undo, so it will wait for it"
 _ENDED = {
     *("COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "PREEMPTED", "DEADLINE", "OUT_OF_MEMORY"),
     *("NODE_FAIL", "BOOT_FAIL"),
@@ -56,6 +57,11 @@ def named_nodes(row: Row) -> list[str]:
     return table.names(table.text(row["ReqNodes"]))
 
 
+def can_drop_names(row: Row) -> bool:
+    """scontrol takes the number of a heterogeneous job's leader for several jobs, and refuses."""
+    return not is_component(row) or row["JobID"] != row["HetJobID"]
+
+
 def no_room(rows: Sequence[Row]) -> str:
     """A job has one reservation, so ours would take the place of its own."""
     for row in rows:
@@ -71,13 +77,15 @@ class Job:
         # The components may have been read long before the row.
         parts = [row if p["JobArrayID"] == row["JobArrayID"] else p for p in components] or [row]
         self._work = _workload(row, parts)
-        self._named = {name for part in parts for name in named_nodes(part)}
-        self._warned = self._work
-        if self._named:
-            self._warned = self._work.model_copy(update={"warnings": (_BY_NAME,)})
+        self._where_named: dict[str, Workload] = {}
+        for part in parts:
+            if named := named_nodes(part):
+                warning = _BY_NAME if can_drop_names(part) else _BY_NAME_FOR_GOOD
+                warned = self._work.model_copy(update={"warnings": (warning,)})
+                self._where_named |= dict.fromkeys(named, warned)
 
     def on(self, node: Node) -> Workload:
-        work = self._warned if node.name in self._named else self._work
+        work = self._where_named.get(node.name, self._work)
         if node.responding:
             return work
         effects = (work.force_effect, f"marks {node.name} as down, which ends every job on it")

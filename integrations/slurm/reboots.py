@@ -20,7 +20,7 @@ async def reboot(slurm: Controller, name: str, boot: str, mark: Mark) -> None:
         raise Refused(
             f"slurmd on {name} does not respond, so Slurm cannot reboot it. Power-cycle the node."
         )
-    if not boot or await _boot(slurm, node) != boot:
+    if not _is_same(boot, await _boot(slurm, node)):
         return
     if nodes.is_foreign(node):
         raise Refused(
@@ -32,9 +32,9 @@ async def reboot(slurm: Controller, name: str, boot: str, mark: Mark) -> None:
     # A request to reboot does not itself keep jobs off.
     await slurm.take_out([name], mark)
     try:
-        # With any other next state, or none, Slurm may put the node back in service.
-        why = f"reason={nodes.reason_for(mark)}"
-        await slurm.commands.run("scontrol", "reboot", "nextstate=DOWN", why, name)
+        # ASAP would clear the drain. So would nextstate=DOWN, and with ReturnToService=2 a node
+        # that is only down goes back into service when it next registers.
+        await slurm.commands.run("scontrol", "reboot", f"reason={nodes.reason_for(mark)}", name)
     except CommandFailed as failure:
         if failure.says("RebootProgram"):
             raise Refused(
@@ -45,9 +45,14 @@ async def reboot(slurm: Controller, name: str, boot: str, mark: Mark) -> None:
 
 
 async def _boot(slurm: Controller, node: Node) -> str:
-    # The state DOWN says nothing here: it is what we ask for after the reboot.
+    # The state DOWN says nothing here: anyone may set it on a machine that is up.
     is_up = node.responding and not _is_rebooting(node)
     return await slurm.boot_time(node.name) if is_up else ""
+
+
+def _is_same(boot: str, other: str) -> bool:
+    """Slurm works the time out from the uptime at each registration, so it wobbles by a second."""
+    return boot.isdecimal() and other.isdecimal() and abs(int(boot) - int(other)) <= 1
 
 
 def _is_rebooting(node: Node) -> bool:

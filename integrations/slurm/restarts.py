@@ -42,12 +42,13 @@ class Restarts:
         rows = await self._slurm.job(work.id)
         if not _waits_unheld(rows):
             return
-        unwanted = set(without)
         # First, while the job cannot start: the same command would shrink a running job.
-        for row in rows:
-            if unwanted.intersection(named := jobs.named_nodes(row)):
-                rest = ",".join(name for name in named if name not in unwanted)
-                await self._slurm.update_job(row["JobArrayID"], f"ReqNodeList={rest}", _HAS_STARTED)
+        for row in filter(jobs.can_drop_names, rows):
+            if (named := set(jobs.named_nodes(row))).intersection(without):
+                rest = ",".join(sorted(named.difference(without)))
+                # For this one change, scontrol does not take a component as 3+1.
+                part = row["JobID"] if jobs.is_component(row) else work.id
+                await self._slurm.update_job(part, f"ReqNodeList={rest}", _HAS_STARTED)
         if any(map(self._sits_out_delay, rows)):
             await self._slurm.update_job(work.id, f"StartTime=now+{_SAFE_DELAY}", _HAS_STARTED)
         self._hastened.add(work.key)
@@ -55,8 +56,9 @@ class Restarts:
     def _is_delayed(self, work: Workload, rows: Sequence[Row]) -> bool:
         if not _waits_unheld(rows):
             return False
-        names_nodes = work.key not in self._hastened and any(map(jobs.named_nodes, rows))
-        return names_nodes or any(map(self._sits_out_delay, rows))
+        names_nodes = any(map(jobs.named_nodes, filter(jobs.can_drop_names, rows)))
+        is_new = work.key not in self._hastened
+        return (names_nodes and is_new) or any(map(self._sits_out_delay, rows))
 
     def _sits_out_delay(self, row: Row) -> bool:
         # A requeue counts as a new submission.

@@ -1,6 +1,7 @@
 """A real Slurm on loopback, and the means to play its users, its admin and its bad days."""
 
 import os
+import shlex
 import shutil
 import signal
 import subprocess
@@ -15,6 +16,30 @@ from tests.labs.peers import SEARCH_PATH, require
 SCRIPT = Path(__file__).with_name("slurm-lab")
 INSTALL = "apt-get install --no-install-recommends slurmctld slurmd slurm-client munge iproute2"
 JOB_FIELDS = {"state": "State", "nodes": "NodeList", "restarts": "RestartCnt"}
+# Only root can submit for someone else.
+OTHER_USER = ("--uid=nobody",) if os.getuid() == 0 else ()
+TRAINER = """
+cd {folder}
+step=$(cat latest 2>/dev/null || echo 0)
+echo "$step" >> starts
+trap 'asked=1' USR1
+while :; do
+    sleep 0.1
+    step=$((step + 1))
+    echo "$step" >> steps
+    if [ -n "$asked" ]; then
+        asked=
+        {on_signal}
+    fi
+done
+"""
+SAVE = 'echo "$step" > saving; mv saving latest'
+ON_SIGNAL = {
+    "save": SAVE,
+    "requeue": f'{SAVE}; scontrol requeue "$SLURM_JOB_ID"',
+    "exit": "exit 0",
+    "ignore": ":",
+}
 
 
 def wait_until(condition, timeout=30):
@@ -33,14 +58,43 @@ def is_alive(pid):
         return False
 
 
+class Trainer:
+    """A running job that counts ten steps a second, and starts from the step in its `marker`."""
+
+    def __init__(self, folder):
+        self.id = None
+        self.folder = folder
+        self.marker = folder / "latest"
+
+    def step(self):
+        return (self._numbers("steps") or [0])[-1]
+
+    def saved(self):
+        """The step of its last checkpoint, or None."""
+        return (self._numbers("latest") or [None])[0]
+
+    def starts(self):
+        """The step that each of its runs began from."""
+        return self._numbers("starts")
+
+    def _numbers(self, name):
+        path = self.folder / name
+        return list(map(int, path.read_text().split())) if path.exists() else []
+
+
 class SlurmLab:
     """Nodes are gpu0001 and on, with 8 CPUs and 8 GPUs. Above 32 nodes none of them runs jobs."""
 
     wait_until = staticmethod(wait_until)
 
-    def __init__(self, size=4, *, conf="", topology=""):
+    def __init__(self, size=4, *, conf="", topology="", requeue_delay=10):
+        """Slurm's own `requeue_delay` is 120 seconds."""
         self.nodes = [f"gpu{number:04}" for number in range(1, size + 1)]
-        self._extra = {"SLURM_LAB_CONF": conf, "SLURM_LAB_TOPOLOGY": topology}
+        self._extra = {
+            "SLURM_LAB_CONF": conf,
+            "SLURM_LAB_TOPOLOGY": topology,
+            "SLURM_LAB_CRED_EXPIRE": str(requeue_delay),
+        }
         self._stopped = set()
 
     def __enter__(self):
@@ -57,6 +111,8 @@ class SlurmLab:
         self.conf = self.directory / "slurm.conf"
         self.env = {"PATH": SEARCH_PATH, "SLURM_CONF": str(self.conf), **self._extra}
         self.run(SCRIPT, "up", self.directory, len(self.nodes))
+        self.shared = self.directory / "shared"
+        self.shared.mkdir()
         return self
 
     def stop(self):
@@ -67,6 +123,7 @@ class SlurmLab:
     def reset(self):
         """No jobs, no reservations, and every node idle."""
         self._revive()
+        self.run("scancel", "--partition=gpu")
         self.run("scancel", "--me")
         wait_until(lambda: not self.run("squeue", "--all", "--noheader"))
         for name in self.reservations():
@@ -75,6 +132,10 @@ class SlurmLab:
         def states():
             return set(self.run("sinfo", "-ahe", "-O", "StateComplete:").split())
 
+        if any("reboot" in state for state in states()):
+            for name in self.nodes:
+                if "reboot" in self.node_state(name):
+                    self.finish_reboot(name)
         if states() != {"idle"}:
             # This fails for the nodes that are in service, and works for the others.
             self.run("scontrol", "update", "NodeName=ALL", "State=RESUME", check=False)
@@ -107,6 +168,30 @@ class SlurmLab:
         if wait:
             wait_until(lambda: set(self._show(job, "State:").split()) == {"RUNNING"})
         return job
+
+    def submit_rival(self, *options):
+        """Another user's job, which takes the first node that comes free, whole."""
+        return self.submit(*OTHER_USER, "--exclusive", "--chdir=/tmp", *options, wait=False)
+
+    def train(self, *options, size=2, nodes=(), on_signal="save", handshake=None):
+        """Start a `Trainer` on the first `size` free nodes, or tied to `nodes`, with all GPUs.
+
+        It keeps its files under `shared`. On USR1 its batch shell does one of `ON_SIGNAL`.
+        """
+        trainer = Trainer(Path(tempfile.mkdtemp(dir=self.shared)))
+        if handshake is None:
+            handshake = f"signal=B:USR1 marker={trainer.marker}"
+        folder = shlex.quote(str(trainer.folder))
+        trainer.id = self.submit(
+            *("--job-name=train", "--exclusive", "--gres=gpu:8", f"--nodes={len(nodes) or size}"),
+            *([f"--comment=drainbot: {handshake}"] if handshake else []),
+            *options,
+            nodes=nodes,
+            script=TRAINER.format(folder=folder, on_signal=ON_SIGNAL[on_signal]),
+        )
+        # By its first step it has its handler.
+        wait_until(trainer.step)
+        return trainer
 
     def job(self, job):
         """Its `state`, `nodes` (a hostlist) and `restarts`, even if it has ended."""
@@ -152,6 +237,15 @@ class SlurmLab:
     def start_slurmd(self, name):
         self._launch(f"slurmd-{name}")
 
+    def finish_reboot(self, name):
+        """Wait for Slurm to order the node's reboot, and bring it up again."""
+        wait_until(lambda: "reboot_issued" in self.node_state(name))
+        self._kill(f"slurmd-{name}", signal.SIGKILL)
+        # Slurm believes in a reboot only if the boot is in a later second than its order.
+        time.sleep(1)
+        self._launch(f"slurmd-{name}", "-b")
+        wait_until(lambda: "reboot" not in self.node_state(name))
+
     def _revive(self):
         if "slurmctld" in self._stopped:
             self.start_controller()
@@ -159,12 +253,12 @@ class SlurmLab:
         for daemon in sorted(self._stopped):
             self._launch(daemon)
 
-    def _launch(self, daemon):
+    def _launch(self, daemon, *options):
         program, _, node = daemon.partition("-")
         argv = [program, "-N", node] if node else [program]
         quiet = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.DEVNULL)
         self._pid_file(daemon).unlink(missing_ok=True)
-        subprocess.run(argv, env=self.env, check=True, **quiet)
+        subprocess.run([*argv, *options], env=self.env, check=True, **quiet)
         wait_until(lambda: self._pid_file(daemon).exists() and self._pid_file(daemon).read_text())
         self._stopped.discard(daemon)
 

@@ -50,6 +50,15 @@ async def test_a_check_is_bounded_in_output_and_in_time(scheduler, tmp_path):
     wait_until(lambda: not is_alive((tmp_path / "pid").read_text().strip()), timeout=10)
 
 
+async def test_four_megabytes_of_output_come_back_whole(scheduler):
+    await isolate(scheduler, "gpu0001")
+
+    output = await output_of(scheduler, "gpu0001", check(f"seq 700000 | head -c {4 << 20}"))
+
+    whole = "".join(f"{number}\n" for number in range(1, 700001))[: 4 << 20]
+    assert (output.exit_code, output.text == whole) == (0, True)
+
+
 async def test_a_new_process_ends_the_old_ones_check_and_runs_it_again(slurm, connect, tmp_path):
     old, new = connect(slurm.conf), connect(slurm.conf)
     job = check(f"test -e {tmp_path}/pid && exit 0; echo $$ > {tmp_path}/pid; exec sleep 60")

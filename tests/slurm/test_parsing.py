@@ -90,6 +90,7 @@ def test_the_base_state_and_each_flag_are_read_separately(state, meaning):
     [
         ("idle+drain", "drainbot#12: Xid 79", 12, "Xid 79"),
         ("down+drain", "drainbot#12: Xid 79 : reboot issued", 12, "Xid 79 : reboot issued"),
+        ("idle+drain", "drainbot#0: hot spare", 0, "hot spare"),
         ("idle", "drainbot#12: left behind by a resume", None, ""),
         ("idle+drain", "NHC: drainbot#12: x", None, "NHC: drainbot#12: x"),
         ("idle+drain", "drainbot#x: y", None, "drainbot#x: y"),
@@ -145,6 +146,24 @@ def test_a_jobs_gpus_are_totalled_however_it_asked_for_them(cells, count):
 )
 def test_a_run_keeps_its_number_while_it_cleans_up(cells, run):
     assert job({"State": "COMPLETING", "RestartCnt": "2"} | cells).run == run
+
+
+@pytest.mark.parametrize(
+    ("comment", "handshake"),
+    [
+        ("(null)", None),
+        ("not-drainbot: signal=USR1", None),
+        ("drainbot:", ""),
+        ("run 7; drainbot: signal=B:USR1 every=30m\nask dana", "signal=B:USR1 every=30m"),
+    ],
+)
+def test_the_handshake_is_the_rest_of_the_comments_line(comment, handshake):
+    assert job({"Comment": comment}).handshake == handshake
+
+
+def test_a_job_is_warned_of_only_on_the_node_that_it_named():
+    named = jobs.Job(JOB | {"ReqNodes": "n2"})
+    assert [len(named.on(Node(name)).warnings) for name in ("n1", "n2")] == [0, 1]
 
 
 @pytest.mark.parametrize("output", ["a{s}b{s}\nc{s}", "Welcome!\na{s}b{s}\n", "a  b\n"])

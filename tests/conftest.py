@@ -4,7 +4,7 @@ import pytest
 
 from tests.world import World
 
-pytest_plugins = ["tests.labs.slurm"]
+pytest_plugins = ["tests.labs.slurm", "tests.labs.kube"]
 
 
 @pytest.fixture

@@ -1,9 +1,9 @@
 import pytest
 
-from tests.contract.drivers import Simulated, Slurm
+from tests.contract.drivers import Kubernetes, Simulated, Slurm
 
 
-@pytest.fixture(params=[Simulated, Slurm], ids=lambda driver: driver.__name__.lower())
+@pytest.fixture(params=[Simulated, Slurm, Kubernetes], ids=lambda driver: driver.__name__.lower())
 def cluster(request):
     return request.param(request)
 

@@ -1,6 +1,6 @@
 """For each scheduler, what its users and its admin do, in the same words.
 
-A driver has four empty `nodes` of 8 GPUs each. Jobs are known by the id that the scheduler reports.
+A driver has four empty `nodes` of 8 GPUs each. A job is known by the name that a person would type.
 """
 
 import asyncio
@@ -10,6 +10,7 @@ import time
 from bot.model import CheckOutput, Node
 from integrations.simulated.fleet import SimulatedCluster
 from integrations.slurm import SlurmScheduler, SlurmSettings
+from tests.labs.kube import Relay
 
 
 async def eventually(question, timeout=30):
@@ -21,7 +22,17 @@ async def eventually(question, timeout=30):
     return answer
 
 
-class Simulated:
+class WholeJobs:
+    """A scheduler whose workloads are whole jobs."""
+
+    protection = ("cannot be requeued", "cancels it for good")
+
+    @staticmethod
+    def job_of(work):
+        return work.id
+
+
+class Simulated(WholeJobs):
     def __init__(self, _request):
         self.nodes = [f"gpu{number}" for number in range(4)]
         self._fleet = SimulatedCluster(time.time, (Node(name, gpus=8) for name in self.nodes))
@@ -70,7 +81,7 @@ class Simulated:
         return CheckOutput(done.returncode, done.stdout + done.stderr)
 
 
-class Slurm:
+class Slurm(WholeJobs):
     def __init__(self, request):
         self._lab = request.getfixturevalue("slurm")
         self.nodes = self._lab.nodes
@@ -119,3 +130,77 @@ class Slurm:
 
     def cut_off(self):
         self._lab.stop_controller()
+
+
+class Kubernetes:
+    """A job is a gang of pods from a StatefulSet, which replaces them sooner than a Job does."""
+
+    protection = ("has no controller to make it again", "deletes it for good")
+
+    def __init__(self, request):
+        self._lab = request.getfixturevalue("kube")
+        self.nodes = self._lab.nodes
+        self._relay = Relay(self._lab.port)
+        request.addfinalizer(self._relay.cut)
+        self._runs, self._size = set(), 0
+
+    @staticmethod
+    def job_of(work):
+        return f"{work.owner}/{work.name}"
+
+    def connect(self):
+        return self._lab.connect(kubeconfig=self._lab.kubeconfig(port=self._relay.port))
+
+    def submit(self, nodes, *, protected=False):
+        gang = {"labels": {"training.kubeflow.org/job-name": "train"}, "gpus": 8}
+        if protected:
+            self._lab.pod("train", *nodes, **gang)
+        else:
+            self._lab.workload("StatefulSet", "train", nodes, len(nodes), **gang)
+        self._size = len(self._pods())
+        return f"{self._lab.namespace}/train"
+
+    def finish(self, job):
+        self._lab.delete("StatefulSet", "train")
+        self._lab.wait_until(lambda: not self._pods())
+
+    def fate(self, job):
+        """One of running, requeued and ended, once it has settled."""
+
+        def settled():
+            pods = self._pods()
+            if any("deletionTimestamp" in pod["metadata"] for pod in pods):
+                return None
+            if not (pods or self._lab.list("StatefulSet")):
+                return "ended"
+            running = all(pod["status"]["phase"] == "Running" for pod in pods)
+            return len(pods) == self._size and ("running" if running else "requeued")
+
+        return self._lab.wait_until(settled)
+
+    def times_requeued(self, job):
+        return len(self._runs) - self._size
+
+    def occupy_all_but(self, nodes):
+        """Needless here, as a job is tied to the nodes that it was submitted to."""
+
+    def restart(self, job):
+        self._lab.wait_until(lambda: self.fate(job) == "running")
+
+    def drain_by_hand(self, name, reason):
+        self._lab.cordon(name, reason)
+
+    def silence(self, name):
+        self._lab.silence(name)
+
+    def wait_for_node(self, name):
+        self._lab.pod("waiting", name, wait=False)
+        return lambda: "nodeName" in self._lab.get("Pod", "waiting")["spec"]
+
+    def cut_off(self):
+        self._relay.cut()
+
+    def _pods(self):
+        pods = self._lab.pods("train")
+        self._runs |= {pod["metadata"]["uid"] for pod in pods}
+        return pods

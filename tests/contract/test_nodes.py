@@ -5,7 +5,7 @@ from contextlib import suppress
 
 import pytest
 
-from bot.model import Mark, Node
+from bot.model import PARKED, Mark, Node
 from bot.ports import SchedulerError, TryAgain
 from tests.contract.steps import MARK, isolate, read
 
@@ -60,6 +60,26 @@ async def test_a_reason_is_someone_elses_until_we_replace_it(cluster, scheduler)
     assert theirs.reason == "bad fan, ask drainbot#7: later"
     assert (ours.marked_by, ours.reason) == (8, "taken over")
     assert await out(scheduler) == {taken}
+
+
+async def test_letting_go_leaves_each_node_open_or_closed_as_it_is(cluster, scheduler):
+    ours, theirs, reopened = names = cluster.nodes[:3]
+    await scheduler.isolate([await read(scheduler, name) for name in names], MARK)
+    cluster.drain_by_hand(theirs, "smells of smoke")
+    await scheduler.release([await read(scheduler, reopened)])
+
+    for _ in range(2):
+        await scheduler.let_go([await read(scheduler, name) for name in names])
+
+    node = await read(scheduler, theirs)
+    assert await out(scheduler) == {ours, theirs}
+    assert (node.marked_by, node.reason) == (None, "smells of smoke")
+
+
+async def test_a_parked_spare_is_ours(cluster, scheduler):
+    node = await isolate(scheduler, cluster.nodes[0], PARKED)
+
+    assert (node.out, node.marked_by, node.reason) == (True, 0, "hot spare")
 
 
 async def test_what_names_no_node_changes_no_node(cluster, scheduler):

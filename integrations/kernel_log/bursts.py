@@ -1,0 +1,52 @@
+"""Folds the many lines of one incident."""
+
+from dataclasses import dataclass
+
+from bot.model import Severity, Signal
+from integrations.kernel_log import stamps
+
+# A hung GPU is reported again whenever something asks it, which can be minutes apart.
+QUIET = 300
+# These only say what became of the process, or add a detail, after another Xid.
+_AFTERMATH = frozenset({43, 45, 171, 172})
+
+
+@dataclass
+class _Burst:
+    first: Signal
+    last_at: float | None
+
+    def takes(self, signal: Signal, at: float | None) -> bool:
+        if at is not None and self.last_at is not None and not -1 <= at - self.last_at <= QUIET:
+            return False
+        # Under a serious fault, the process named is only the latest victim.
+        is_serious = self.first.severity is not Severity.INFO
+        return is_serious or not (signal.job and self.first.job) or signal.job == self.first.job
+
+
+def incidents(signals: list[Signal]) -> list[Signal]:
+    """The first signal of each burst, so that a log which has grown gives the same ones again.
+
+    It takes its process from a later line if it names none: often only the closing Xid 43 does.
+    """
+    bursts: list[_Burst] = []
+    by_fault: dict[tuple[object, ...], _Burst] = {}
+    by_gpu: dict[tuple[object, ...], _Burst] = {}
+    for signal in signals:
+        at = stamps.clock(signal.line)
+        gpu = (signal.hints, signal.gpu.pci)
+        fault = (*gpu, signal.name, signal.severity)
+        candidates = [by_fault.get(fault)]
+        if signal.xid in _AFTERMATH and signal.severity is Severity.INFO:
+            candidates.insert(0, by_gpu.get(gpu))
+        burst = next((each for each in candidates if each and each.takes(signal, at)), None)
+        if burst is None:
+            bursts.append(burst := _Burst(signal, at))
+            by_fault[fault] = burst
+        elif signal.job and not burst.first.job:
+            burst.first = burst.first.model_copy(update={"job": signal.job})
+        # Jobs are killed all day long, and that must not keep an older fault's burst open.
+        if signal.name == burst.first.name:
+            burst.last_at = at
+        by_gpu[gpu] = burst
+    return [burst.first for burst in bursts]

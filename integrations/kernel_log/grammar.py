@@ -1,0 +1,123 @@
+"""Finds the events among a kernel log's lines.
+
+Whatever stands before the driver's text is passed over, so any tool may have printed the log.
+Every repetition in the patterns is bounded, which keeps the time linear in the log's length.
+"""
+
+import re
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass
+from enum import Enum, auto
+
+from bot.model import Gpu
+
+_PCI = r"(?:(?P<domain>[0-9a-f]{4,8}):)?(?P<slot>[0-9a-f]{2}:[0-9a-f]{2})(?:\.[0-7])?(?![0-9a-f])"
+_FLAGS = re.ASCII | re.IGNORECASE
+_CODE = re.compile(
+    rf"\b(?P<switch>S)?Xid \((?:PCI:)?{_PCI}[^()]{{0,40}}\):"
+    r" {0,3}(?P<code>\d{1,6})\b,? {0,3}",
+    _FLAGS,
+)
+_PROCESS = re.compile(r"pid=([^,]{1,20}), ?(?:name=([^,]{0,64}), ?)?")
+_ADDRESS = re.compile(rf"\bGPU (?:at )?(?:PCI:)?{_PCI}", _FLAGS)
+_UUID = re.compile(rf"GPU at (?:PCI:)?{_PCI}: (?P<uuid>GPU-[0-9a-f-]{{36}})", _FLAGS)
+_SWITCH_DETAIL = ("Severity ", "Data {")
+# How many lines may lie between an event and what continues it, when several GPUs fail at once.
+_NEARBY = 20
+
+
+class Codeless(Enum):
+    OFF_THE_BUS = auto()
+    NO_START = auto()
+    NEEDS_RESET = auto()
+
+
+_PHRASES = {
+    "fallen off the bus": Codeless.OFF_THE_BUS,
+    "RmInitAdapter failed": Codeless.NO_START,
+    "NV_ERR_RESET_REQUIRED": Codeless.NEEDS_RESET,
+}
+
+
+@dataclass(frozen=True)
+class Event:
+    line: str
+    gpu: Gpu
+    what: int | Codeless
+    switch: bool = False
+    text: str = ""
+    """What follows the code and the process."""
+    process: str = ""
+
+
+def events(body: bytes) -> Iterator[Event]:
+    uuids: dict[str, str] = {}
+    seen_at: dict[tuple[str, int | Codeless], int] = {}
+    before: deque[str] = deque(maxlen=2)
+    for number, raw in enumerate(body.splitlines()):
+        if b"NVRM" not in raw and b"Xid" not in raw:
+            continue
+        line = raw.decode(errors="replace").strip()
+        if named := _UUID.search(line):
+            uuids[_pci(named)] = named["uuid"]
+        elif event := _coded(line, uuids) or _codeless(line, before, uuids):
+            last = seen_at.get((event.gpu.pci, _continues(event)))
+            seen_at[event.gpu.pci, event.what] = number
+            if last is None or number - last > _NEARBY:
+                yield event
+        before.append(line)
+
+
+def _continues(event: Event) -> int:
+    """The code whose line this one would only add to, or -1. Alone, it stands for the event."""
+    if event.what is Codeless.OFF_THE_BUS:
+        return 79
+    if isinstance(event.what, int) and event.switch and event.text.startswith(_SWITCH_DETAIL):
+        return event.what
+    return -1
+
+
+def _coded(line: str, uuids: dict[str, str]) -> Event | None:
+    if not (found := _CODE.search(line)):
+        return None
+    process = _PROCESS.match(line, found.end())
+    start = (process or found).end()
+    return Event(
+        line=line,
+        gpu=_gpu(found, uuids),
+        what=int(found["code"]),
+        switch=bool(found["switch"]),
+        text=line[start : start + 200],
+        process=_process(*process.groups("")) if process else "",
+    )
+
+
+def _codeless(line: str, before: deque[str], uuids: dict[str, str]) -> Event | None:
+    what = next((what for phrase, what in _PHRASES.items() if phrase in line), None)
+    if what is None or "NVRM" not in line:
+        return None
+    if what is Codeless.OFF_THE_BUS and not _ADDRESS.search(line):
+        # One wording spans up to three lines, of which only the first has the address and time.
+        earlier = list(before)
+        for start, each in enumerate(earlier):
+            if "The NVIDIA GPU" in each:
+                line = " ".join([*earlier[start:], line])
+                break
+    return Event(line=line, gpu=_gpu(_ADDRESS.search(line), uuids), what=what)
+
+
+def _gpu(found: re.Match[str] | None, uuids: dict[str, str]) -> Gpu:
+    pci = _pci(found) if found else ""
+    return Gpu(pci=pci, uuid=uuids.get(pci, ""))
+
+
+def _pci(found: re.Match[str]) -> str:
+    return f"{int(found['domain'] or '0', 16):04x}:{found['slot'].lower()}"
+
+
+def _process(pid: str, name: str) -> str:
+    name = "" if "<unknown>" in name else name
+    if not pid.isdigit():
+        return name
+    return f"{name} (pid {pid})" if name else f"pid {pid}"

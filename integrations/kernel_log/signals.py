@@ -1,0 +1,83 @@
+"""Rates each event of a kernel log, by the table and by what its line says."""
+
+import hashlib
+import re
+
+from bot import xids
+from bot.model import Severity, Signal
+from integrations.kernel_log import stamps
+from integrations.kernel_log.grammar import Codeless, Event, events
+
+_SHIPPED = xids.Table()
+_NVLINK_5 = range(144, 151)
+_FATAL = re.compile(r"\b(Non-?)?fatal\b|^Severity ([01])\b", re.IGNORECASE)
+_RECOVERY = re.compile(r" to 0x[0-9a-f]+ \(([^()]+)\)")
+_RECOVERIES = {
+    "None": Severity.INFO,
+    # The domain is a service that spans nodes, and no fault of this one.
+    "Recover IMEX Domain": Severity.INFO,
+    "Node Reboot Required": Severity.CRITICAL,
+}
+_CAUSE = re.compile(r"caused by previous (Xid \d+)")
+# A name, a kind, a meaning, and the Xid whose severity it takes.
+_CODELESS = {
+    Codeless.OFF_THE_BUS: ("GPU off the bus", "missing-gpu", "the GPU has fallen off the bus", 79),
+    Codeless.NO_START: ("GPU did not start", "xid", "the driver could not start the GPU", 143),
+    Codeless.NEEDS_RESET: ("GPU needs a reset", "xid", "the driver asks for a GPU reset", 154),
+}
+
+
+def read_kernel_log(body: bytes, node: str, table: xids.Table, now: float) -> list[Signal]:
+    """One signal for each line that reports an event, in the log's order."""
+    return [_signal(event, node, table, now) for event in events(body)]
+
+
+def _signal(event: Event, node: str, table: xids.Table, now: float) -> Signal:
+    code = None
+    if isinstance(event.what, Codeless):
+        name, kind, finding, like = _CODELESS[event.what]
+        severity = table.row(like).severity
+    else:
+        code = event.what
+        name, kind = f"{'SXid' if event.switch else 'Xid'} {code}", "xid"
+        row = table.row(code, switch=event.switch)
+        said, remark = _said(event)
+        is_sites = _is_rated_by_site(row, _SHIPPED.row(code, switch=event.switch))
+        severity = row.severity if is_sites or said is None else said
+        finding = f"{name}, {row.meaning}" + (f" ({remark})" if remark else "")
+    part = f"NVSwitch {event.gpu.pci}" if event.switch else event.gpu.label or "A GPU"
+    identity = f"{node}\n{event.line}".encode(errors="replace")
+    return Signal(
+        series=hashlib.sha256(identity).hexdigest()[:24],
+        # A node's clock may run ahead.
+        started_at=min(stamps.moment(event.line) or now, now),
+        received_at=now,
+        name=name,
+        kind=kind,
+        severity=severity,
+        summary=f"{part}: {finding}",
+        hints=(node,),
+        gpu=event.gpu,
+        xid=None if event.switch else code,
+        sxid=code if event.switch else None,
+        job=event.process,
+        line=event.line,
+    )
+
+
+def _said(event: Event) -> tuple[Severity | None, str]:
+    """The line's own severity, if it has one, and what it adds to the table's meaning."""
+    if (event.switch or event.what in _NVLINK_5) and (found := _FATAL.search(event.text)):
+        if found[1] or found[2] == "0":
+            return Severity.INFO, "not fatal"
+        return Severity.CRITICAL, "fatal"
+    if event.what == 154 and (found := _RECOVERY.search(event.text)):
+        return _RECOVERIES.get(found[1]), f"now: {found[1]}"
+    if found := _CAUSE.search(event.text):
+        return None, f"after {found[1]}"
+    return None, ""
+
+
+def _is_rated_by_site(row: xids.Row, shipped: xids.Row) -> bool:
+    added = row.model_fields_set - shipped.model_fields_set
+    return row.severity is not shipped.severity or "severity" in added

@@ -1,0 +1,84 @@
+"""gpu-burn, which exits 0 whatever it finds, and calls a GPU that did nothing OK."""
+
+import re
+from dataclasses import dataclass
+from itertools import pairwise
+
+from bot.model import WHOLE
+from integrations.nvidia.output import Output, cut_off, foreign, prepared
+
+_SIGNS = re.compile(r"proc'd:|Tested \d{1,3} GPUs:|Burning for \d|Initialized device \d")
+_SUMMARY = re.compile(r"Tested (\d{1,3}) GPUs:")
+_VERDICT = re.compile(r"GPU (\d{1,3}): (OK|FAULTY)\b")
+_LISTED = re.compile(r"^GPU (\d{1,3}): [^\n]{1,100}\(UUID", re.MULTILINE)
+_PERCENT = re.compile(r"(\d{1,3}\.\d)% +$")
+_WORK = re.compile(r"(-?\d{1,12}) \(([^ ()]{1,12}) Gflop/s\)")
+# Counts overflow into negative numbers, and the dash between two GPUs may touch a bracket.
+_ERRORS = re.compile(r"(-?\d{1,20}) *(\(DIED!\))?")
+
+
+@dataclass(frozen=True)
+class _Record:
+    percent: float
+    working: list[bool]
+    errors: list[tuple[str, str]]
+
+
+def recognises(text: str) -> bool:
+    return bool(_SIGNS.search(text))
+
+
+def read(text: str) -> Output:
+    text = prepared(text)
+    if not recognises(text):
+        raise foreign("gpu-burn", text)
+    summaries = list(_SUMMARY.finditer(text))
+    if not summaries:
+        raise cut_off("before the summary")
+    tested = int(summaries[-1][1])
+    if {int(gpu) for gpu, _ in _VERDICT.findall(text, summaries[-1].end())} != set(range(tested)):
+        raise cut_off("inside the summary")
+    records = _records(text)
+    # One finding for each GPU: the later kinds explain more, and replace the earlier.
+    findings = {
+        int(gpu): "was not tested; expected every listed GPU to be"
+        for gpu in _LISTED.findall(text)
+        if int(gpu) >= tested
+    }
+    working = records[-1].working if records else []
+    for gpu in range(tested):
+        if gpu >= len(working) or not working[gpu]:
+            findings[gpu] = "did no work; expected more than 0 Gflop/s"
+    # The counts start again after each interim summary, so the last record is not enough.
+    for record in records:
+        for gpu, (errors, died) in enumerate(record.errors):
+            if died:
+                findings[gpu] = "died under load; expected it to last"
+            elif int(errors):
+                findings[gpu] = f"made calculation errors (count {errors}); expected 0"
+    findings |= {
+        int(gpu): "is FAULTY; expected OK" for gpu, word in _VERDICT.findall(text) if word != "OK"
+    }
+    problems = [f"GPU {gpu} {finding}." for gpu, finding in sorted(findings.items())]
+    if not tested:
+        problems.append("The burn tested no GPU; expected at least one.")
+    if records and records[-1].percent < 100:
+        problems.append(f"The burn stopped at {records[-1].percent:g}%; expected 100%.")
+    return Output(problems=problems, facts={"gpu_count": {WHOLE: str(tested)}})
+
+
+def _records(text: str) -> list[_Record]:
+    """Split at a word, since the carriage returns between records are easily lost."""
+    pieces = text.split("proc'd:")
+    records = []
+    for before, piece in pairwise(pieces):
+        work, _, rest = piece[:4000].partition("errors:")
+        errors, whole, _ = rest.partition("temps:")
+        if whole and (percent := _PERCENT.search(before[-20:])):
+            working = [
+                done != "0" and bool(re.fullmatch(r"0*[1-9][\d.]*", speed))
+                for done, speed in _WORK.findall(work)
+            ]
+            counts = _ERRORS.findall(errors.partition("\n")[0])
+            records.append(_Record(float(percent[1]), working, counts))
+    return records

@@ -1,0 +1,48 @@
+"""What the readers share."""
+
+import re
+
+from pydantic import Field
+
+from bot.model import Reading, Unreadable
+from bot.prose import Text, clean
+
+MAX_SIZE = 4 * 1024 * 1024
+_COLOUR = re.compile(r"\x1b\[[0-9;]{0,20}[A-Za-z]")
+_PCI = re.compile(r"([0-9a-f]{4}):([0-9a-f]{2}):([0-9a-f]{2})", re.IGNORECASE)
+
+
+class Output(Reading):
+    gaps: list[Text] = Field(default_factory=list)
+    """Why this text, though it may show no fault, is too little to return a node on. Clauses."""
+
+
+def prepared(text: str) -> str:
+    """Bounded, and free of what a terminal or an editor adds."""
+    if len(text) > MAX_SIZE or len(text.encode(errors="replace")) > MAX_SIZE:
+        raise Unreadable("the output is over 4 MB")
+    text = _COLOUR.sub("", text).lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+    if not text.strip():
+        raise Unreadable("the output is empty")
+    return text
+
+
+def foreign(tool: str, text: str) -> Unreadable:
+    """How the text begins is often the explanation, such as "command not found"."""
+    return Unreadable(f'the output is not from {tool}: it begins "{clean(text.strip(" -"), 120)}"')
+
+
+def cut_off(where: str) -> Unreadable:
+    return Unreadable(f"the output is cut off {clean(where, 200)}")
+
+
+def pci_address(text: str) -> str:
+    """The tools write the domain with four digits or eight, and in either case."""
+    found = _PCI.search(text)
+    return found[0].lower() if found else ""
+
+
+def quantity(text: str) -> str:
+    """Drivers differ in how many zeros they print: "700.00 W" is "700 W"."""
+    found = re.fullmatch(r"(\d{1,9}\.\d{1,9})( \S+)", text)
+    return found[1].rstrip("0").rstrip(".") + found[2] if found else text

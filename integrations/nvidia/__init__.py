@@ -33,7 +33,7 @@ def _burn_in(text: str) -> Output:
 _CHECKS: dict[str, Callable[[str], Output]] = {
     "firmware": smi.read_firmware,
     "gpus": smi.read,
-    "nvlink": nvlink.read,
+    "nvlink": nvlink.read_check,
     "fabric": ibstat.read,
     "collective": nccl_tests.read,
     "burn-in": _burn_in,

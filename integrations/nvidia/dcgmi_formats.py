@@ -13,7 +13,9 @@ from integrations.nvidia.output import cut_off, foreign
 _ROOT = re.compile(r'"DCGM (?:GPU )?Diagnostic"')
 _TABLE = re.compile(r"^\| Diagnostic +\| Result", re.MULTILINE)
 _SECTION = re.compile(r"[|+]-+ +(\w[\w ]{0,40}?) +-")
-_STATUS = re.compile(r"(?:GPU ?(\d{1,3}): )?(Pass|Fail|Warn|Skip|Not Run)(?: - (.*))?", re.I)
+_STATUS = re.compile(
+    r"(?:GPU ?(\d{1,3}): )?(Pass|Fail|Warn|Skip|Not Run)(?: - [A-Za-z]*:?([\d, ]*).*)?", re.I
+)
 _NOTES = ("Warning", "Error", "Info")
 
 
@@ -126,6 +128,8 @@ def _table(text: str) -> list[Result]:
             if status := _STATUS.fullmatch(value):
                 gpus = _numbers(status[1] or status[3] or "")
                 results.append(Result(category, test, status[2].lower(), gpus))
+            elif name == "Error" and not (results and results[-1].status == "fail"):
+                results.append(Result(category, test or category, "fail", [], [value]))
             elif name and not noting:
                 results.append(Result(category, test, value.lower(), []))
             elif results and results[-1].status == "fail" and re.fullmatch(r"[\d, ]+", value):

@@ -28,6 +28,13 @@ class _Gpu:
 
 
 def read(text: str) -> Output:
+    """With no command to go by, XML alone is another kind of output."""
+    if not _GPU.search(prepared(text)):
+        raise foreign("`nvidia-smi nvlink -s`", text)
+    return read_check(text)
+
+
+def read_check(text: str) -> Output:
     text = prepared(text)
     xml = smi_formats.XML_START.search(text)
     gpus = _parse(text[: xml.start()] if xml else text)

@@ -1,0 +1,56 @@
+"""The files in deploy/prometheus, as their own programs read them."""
+
+import csv
+import subprocess
+
+import yaml
+
+from bot.model import Severity
+from bot.model.signals import HARDWARE_KINDS, TRANSIENT_KINDS
+from integrations.prometheus import METRICS, RULE_GROUP
+from tests.labs import alertmanager
+from tests.labs.peers import ROOT, require
+from tests.labs.prometheus import INSTALL, RULES, SHIPPED, recorded_as
+
+[GROUP] = yaml.safe_load(RULES.read_text())["groups"]
+ALERTS = [rule for rule in GROUP["rules"] if "alert" in rule]
+KINDS = HARDWARE_KINDS | TRANSIENT_KINDS
+
+
+def run(*argv):
+    done = subprocess.run(argv, cwd=SHIPPED, capture_output=True, text=True, env={})
+    assert done.returncode == 0, done.stdout + done.stderr
+    return done.stdout
+
+
+def test_rules_pass_their_cases():
+    run(require("promtool", install=INSTALL), "test", "rules", "rules.test.yml")
+
+
+def test_every_rule_speaks_the_bots_language_and_has_a_case_and_a_row_in_the_manual():
+    assert {rule["labels"]["kind"] for rule in ALERTS} == KINDS
+    for rule in ALERTS:
+        assert Severity(rule["labels"]["severity"]) and rule["annotations"]["summary"]
+        assert rule["alert"] in (SHIPPED / "rules.test.yml").read_text()
+        assert f"`{rule['alert']}`" in (ROOT / "docs/monitoring.md").read_text()
+
+
+def test_rules_counters_file_and_doctor_agree_on_the_metrics():
+    lines = (SHIPPED / "counters.csv").read_text().splitlines()
+    rows = list(csv.reader(line for line in lines if line and not line.startswith("#")))
+    assert {len(row) for row in rows} == {3}
+    assert GROUP["name"] == RULE_GROUP
+    records = recorded_as()
+    for names in METRICS.values():
+        assert names[0] in [row[0] for row in rows]
+        assert set(names) == {name for name in records if records[name] == records[names[0]]}
+
+
+def test_alertmanager_sends_the_bot_every_kind_and_nothing_else():
+    amtool = require("amtool", install=alertmanager.INSTALL)
+
+    def receiver(label):
+        return run(amtool, "config", "routes", "test", "--config.file=alertmanager.yml", label)
+
+    assert {receiver(f"kind={kind}").strip() for kind in KINDS} == {"drainbot"}
+    assert receiver("kind=Deployment").strip() == "nobody"

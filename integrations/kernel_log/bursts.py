@@ -15,13 +15,18 @@ _AFTERMATH = frozenset({43, 45, 171, 172})
 class _Burst:
     first: Signal
     last_at: float | None
+    has_ended: bool = False
+    """Its process was stopped, so a fault that names none is another's."""
 
     def takes(self, signal: Signal, at: float | None) -> bool:
         if at is not None and self.last_at is not None and not -1 <= at - self.last_at <= QUIET:
             return False
         # Under a serious fault, the process named is only the latest victim.
-        is_serious = self.first.severity is not Severity.INFO
-        return is_serious or not (signal.job and self.first.job) or signal.job == self.first.job
+        if self.first.severity is not Severity.INFO:
+            return True
+        if signal.job and self.first.job:
+            return signal.job == self.first.job
+        return not self.has_ended or signal.xid in _AFTERMATH
 
 
 def incidents(signals: list[Signal]) -> list[Signal]:
@@ -48,5 +53,7 @@ def incidents(signals: list[Signal]) -> list[Signal]:
         # Jobs are killed all day long, and that must not keep an older fault's burst open.
         if signal.name == burst.first.name:
             burst.last_at = at
+        else:
+            burst.has_ended = True
         by_gpu[gpu] = burst
     return [burst.first for burst in bursts]

@@ -178,6 +178,13 @@ def test_fault_that_comes_back_later_is_a_new_incident(stamps):
     assert incidents(signals) == [signals[0], signals[2]]
 
 
+def test_two_crashes_in_a_row_are_two_incidents_each_with_its_process():
+    fault = xid(13, "pid='<unknown>', name=<unknown>, warp")
+    signals = read(fault, fault, xid(43, "pid=1, name=a, Ch"), fault, xid(43, "pid=2, name=b, Ch"))
+    found = [(each.xid, each.job) for each in incidents(signals)]
+    assert found == [(13, "a (pid 1)"), (13, "b (pid 2)")]
+
+
 def test_folding_hides_no_other_fault_gpu_or_job():
     signals = read(
         *[xid(45, "pid=1, name=a, Ch 1")] * 500,

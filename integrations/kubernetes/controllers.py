@@ -4,7 +4,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator
 
-from integrations.kubernetes.api import Api
+from integrations.kubernetes.api import Api, is_name
 from integrations.kubernetes.objects import (
     Condition,
     Conditions,
@@ -118,7 +118,8 @@ def keeps_replicas(owner: Owner) -> bool:
 
 async def fetch(api: Api, namespace: str, owner: Owner) -> Controller | None:
     """None if it is gone, or of a kind that the bot cannot read."""
-    if not is_known(owner):
+    # A pod may give any text as its owner's name.
+    if not (is_known(owner) and is_name(owner.name)):
         return None
     path = _PATHS[owner.api_version, owner.kind].format(namespace, owner.name)
     found = await api.get(Controller, path)

@@ -41,7 +41,8 @@ async def load(settings: KubernetesSettings) -> Access:
         granted = await login.run(user.exec, config, settings.request_timeout)
         token = granted.token
         if granted.expiration_timestamp:
-            good_until = granted.expiration_timestamp - MINUTE
+            # A plugin may hand out the same token up to its end, so asking at once is no use.
+            good_until = max(granted.expiration_timestamp - MINUTE, time.time() + MINUTE / 4)
         if granted.client_certificate_data:
             user.client_cert_data = _encoded(granted.client_certificate_data)
             user.client_key_data = _encoded(granted.client_key_data)

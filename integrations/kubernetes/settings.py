@@ -64,6 +64,14 @@ class KubernetesSettings(ClusterSettings):
         except RuntimeError:
             raise ValueError("cannot find that home directory; write the whole path") from None
 
+    @field_validator("check_container")
+    @classmethod
+    def _has_room_for_gpus(cls, container: Mapping[str, JsonValue]) -> Mapping[str, JsonValue]:
+        resources = container.get("resources", {})
+        if not (isinstance(resources, dict) and isinstance(resources.get("limits", {}), dict)):
+            raise ValueError('write resources as a table: { limits = { "rdma/hca" = 1 } }')
+        return container
+
     @model_validator(mode="after")
     def _context_has_a_file(self) -> Self:
         if self.context and not self.kubeconfig:

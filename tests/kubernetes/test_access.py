@@ -4,6 +4,7 @@ import asyncio
 import json
 import shutil
 import socket
+import subprocess
 
 import pytest
 import yaml
@@ -57,6 +58,32 @@ async def test_a_plugin_runs_once_for_many_calls_and_again_when_its_token_fails(
 
     runs = (tmp_path / "runs").read_text().splitlines()
     assert [json.loads(run)["kind"] for run in runs] == ["ExecCredential"] * 2
+
+
+async def test_a_plugin_may_give_a_certificate(kube_lab, connect, tmp_path):
+    ca = kube_lab.directory / "ca"
+    sign = (
+        f"openssl req -x509 -newkey rsa:2048 -nodes -keyout key -out crt -CA {ca}.crt "
+        f"-CAkey {ca}.key -subj /CN=system:serviceaccount:drainbot:drainbot"
+    )
+    subprocess.run(sign.split(), cwd=tmp_path, check=True, capture_output=True)
+    granted = {
+        "clientCertificateData": (tmp_path / "crt").read_text(),
+        "clientKeyData": (tmp_path / "key").read_text(),
+        "expirationTimestamp": "2099-01-01T00:00:00Z",
+    }
+    (tmp_path / "answer").write_text(json.dumps({"status": granted}))
+
+    await poll(connect(kubeconfig=kube_lab.kubeconfig(user=plugin(f"cat {tmp_path}/answer"))))
+
+
+async def test_a_server_with_an_unknown_certificate_is_refused(kube_lab, connect):
+    path = kube_lab.kubeconfig()
+    config = json.loads(path.read_text())
+    del config["clusters"][0]["cluster"]["certificate-authority"]
+    path.write_text(json.dumps(config))
+
+    assert "does not trust" in await complaint(connect(kubeconfig=path), Refused)
 
 
 @pytest.mark.parametrize(
@@ -147,3 +174,16 @@ def test_a_relative_kubeconfig_lies_beside_the_configuration(tmp_path):
     settings = KubernetesSettings.model_validate(table, context={"folder": tmp_path})
 
     assert settings.kubeconfig == tmp_path / "kube/config"
+
+
+@pytest.mark.parametrize(
+    ("keys", "fix"),
+    [
+        ({"context": "prod"}, "needs a kubeconfig"),
+        ({"reason_annotations": ["why it is out"]}, "not a Kubernetes key"),
+        ({"check_container": {"resources": "8 GPUs"}}, "as a table"),
+    ],
+)
+def test_a_mistake_in_the_settings_comes_with_its_fix(keys, fix):
+    with pytest.raises(ValueError, match=fix):
+        KubernetesSettings(scheduler="kubernetes", **keys)

@@ -9,13 +9,15 @@ from bot import reminders
 from bot.fleet import Fleet
 from bot.ledger import Books, Ledger
 from bot.ports import Scheduler, SchedulerError
+from bot.triage import storms
 from bot.triage.sorting import Sorter
 from bot.worker import NEVER, Worker
 
 # Small enough that a click never waits long behind a flood of alerts.
-BATCH = 200
+BATCH = 100
 RECHECK_UNREAD = 1.0
 LOOKUP_TIMEOUT = 5.0
+TIMERS = (reminders.expire, reminders.escalate, reminders.forget_old_signals, storms.remind)
 
 
 class Clerk(Worker):
@@ -43,7 +45,7 @@ class Clerk(Worker):
             recheck = min(recheck, self.clock() + RECHECK_UNREAD)
         self._sorted_to, self._some_wait = 0, False
         with self._books.open() as ledger:
-            return min(recheck, reminders.expire(ledger), reminders.escalate(ledger))
+            return min(recheck, *(timer(ledger) for timer in TIMERS))
 
     async def _ask_about(self, names: set[str]) -> None:
         found: dict[str, Mapping[str, str]] = {}

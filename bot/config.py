@@ -2,13 +2,15 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, HttpUrl, model_validator
 
-from bot import handshake, hostlist
-from bot.units import HOUR, MINUTE, Duration, NodeShare, Share
+from bot import handshake, hostlist, xids
+from bot.model import Severity
+from bot.units import DAY, HOUR, MINUTE, Duration, NodeShare, Share
 
 BUILT_IN_CHECKS = ("firmware", "gpus", "nvlink", "fabric", "collective", "burn-in")
 
@@ -19,7 +21,7 @@ class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
-class Storm(Settings):
+class StormPolicy(Settings):
     nodes: int = Field(10, ge=1)
     within: Duration = 5 * MINUTE
 
@@ -29,7 +31,7 @@ class Policy(Settings):
     max_out_per_rack: int | None = Field(None, ge=1)
     max_racks_out: int | None = Field(None, ge=1)
     max_per_hour: int = Field(10, ge=0)
-    storm: Storm = Storm()
+    storm: StormPolicy = StormPolicy()
     drain_deadline: Duration = 4 * HOUR
     max_loss: float = Field(100, ge=0)
     checkpoint_timeout: Duration = 10 * MINUTE
@@ -117,10 +119,29 @@ class ClusterSettings(Settings):
         return owner in self.owners or bool(owner and self.owner_email)
 
 
+class AlertRule(Settings):
+    kind: Annotated[str, AfterValidator(str.lower)] | None = None
+    severity: Severity | None = None
+    ignore: bool = False
+
+
+class SignalSettings(Settings):
+    alerts: Mapping[str, AlertRule] = {}
+    xid: Mapping[int, xids.Row] = {}
+    sxid: Mapping[int, xids.Row] = {}
+    correlate_within: Duration = HOUR
+    retention: Duration = Field(30 * DAY, ge=DAY)
+
+    @cached_property
+    def table(self) -> xids.Table:
+        return xids.Table(self.xid, self.sxid)
+
+
 @dataclass(frozen=True)
 class Site:
     clusters: Mapping[str, ClusterSettings]
     dry_run: bool = False
+    signals: SignalSettings = field(default_factory=SignalSettings)
 
     def policy(self, cluster: str) -> Policy:
         """A cluster that has left the configuration may still have history to show."""

@@ -21,10 +21,12 @@ from bot.model import (
     Origin,
     Place,
     Request,
+    revised,
 )
 from bot.ports import Clock
 from bot.prose import plain
 from bot.store import Store
+from bot.units import DAY
 
 # A new card waits this long for the work on its nodes to be read, and then goes without it.
 FIRST_CARD_DELAY = 2.0
@@ -137,17 +139,46 @@ class Ledger:
 
     def say(self, drain: Drain, event: str, text: str) -> None:
         """The same sentence about many nodes becomes one line."""
-        lines = self._lines[drain.request_id]
+        self.say_in(drain.request_id, event, text).nodes.append(drain.node)
+
+    def say_in(self, request_id: int, event: str, text: str, *, urgent: bool = False) -> Line:
+        lines = self._lines[request_id]
         if (event, text) not in lines:
             lines[event, text] = Line(at=self.now, event=event, text=text)
-        lines[event, text].nodes.append(drain.node)
+        if urgent:
+            self._urgent.add(request_id)
+        return lines[event, text]
+
+    def page(self, request_id: int, text: str, nodes: list[str]) -> None:
+        lines = [Line(at=self.now, event="page", text=text, nodes=nodes)]
+        self.post(
+            Letter(channel=Channel.PAGE, request_id=request_id, lines=lines, created_at=self.now)
+        )
+
+    def is_first_today(self, topic: str) -> bool:
+        last = self.store.bookmark(f"notice {topic}")
+        if first := last is None or abs(self.now - last) >= DAY:
+            self.store.set_bookmark(f"notice {topic}", self.now)
+        return first
+
+    def share_card(self, drain: Drain, request_id: int) -> None:
+        """Move a drain to another card. Its own must have no other, and not have been sent."""
+        alone = drain.request_id
+        for letter in self.store.outbox.of_request(alone):
+            self.store.outbox.remove(letter)
+        self._requests.pop(alone, None)
+        self._lines.pop(alone, None)
+        revision = self.revision(request_id)
+        faults = tuple(revised(fault, revision=0) for fault in drain.faults)
+        work = tuple(revised(sighting, revision=revision) for sighting in drain.work or ())
+        self.change(drain, request_id=request_id, revision=revision, faults=faults, work=work)
 
     def tell(self, move: Move, event: str, text: str, by: str = "") -> None:
         """Record it on every drain that shares the move."""
         for drain_id in move.drain_ids:
             drain = self.store.drains[drain_id]
             self.record(drain, event, text, by=by)
-            self.redraw(drain)
+            self.redraw(drain.request_id)
 
     def write_to_owner(self, move: Move, event: str, text: str, *, asks: bool = False) -> None:
         """A question is also put in the thread, where the owner may be reading instead."""
@@ -166,11 +197,13 @@ class Ledger:
                 )
             )
 
-    def redraw(self, drain: Drain) -> None:
-        self._request(drain.request_id)
+    def redraw(self, request_id: int) -> None:
+        self._request(request_id)
 
-    def card_is_ready(self, drain: Drain) -> None:
-        self._card_delays[drain.request_id] = 0
+    def card_is_ready(self, request_id: int) -> None:
+        self._card_delays[request_id] = 0
+        if not self.store.requests[request_id].card_id:
+            self.redraw(request_id)
 
     def redraw_if_older(self, drain: Drain, seconds: float) -> None:
         if self.now - self.store.requests[drain.request_id].revised_at >= seconds:

@@ -52,8 +52,10 @@ TRANSITIONS: dict[State, dict[State, str]] = {
         **_BEATEN_TO_IT,
     },
     State.QUEUED: {
+        State.PROPOSED: "a storm voids automation's approval",
         State.CORDONED: "a slot, to cordon",
         State.DRAINING: "a slot, to drain",
+        State.WITHDRAWN: "the signal clears, and only automation had answered",
         State.CANCELLED: "cancel",
         **_BEATEN_TO_IT,
     },
@@ -66,6 +68,7 @@ TRANSITIONS: dict[State, dict[State, str]] = {
     },
     State.DRAINING: {
         State.OUT_OF_SERVICE: "empty",
+        State.CORDONED: "a storm voids automation's approval",
         State.CANCELLED: "cancel",
         State.VALIDATING: "forced return",
         State.RETIRED: "retire, if blocked",

@@ -21,6 +21,8 @@ MAX_TEXT = 1000
 
 def clean(text: str, limit: int = MAX_TEXT) -> str:
     """Make outside text one bounded line."""
+    if len(text) <= limit and text.isprintable() and "  " not in text:
+        return text.strip()
     return shorten(" ".join(_UNSAFE.sub(" ", text[: limit * 4]).split()), limit)
 
 

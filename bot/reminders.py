@@ -1,4 +1,4 @@
-"""What time alone brings about: a proposal expires, or someone is paged."""
+"""What time alone brings about: a proposal expires, someone is paged, old signals go."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -6,8 +6,9 @@ from collections.abc import Sequence
 from bot.desk.deciding import set_signals_aside
 from bot.ledger import Ledger
 from bot.lifecycle import State
-from bot.model import Channel, Drain, Letter, Line, Severity
+from bot.model import Drain, Severity
 from bot.prose import duration, some
+from bot.units import HOUR
 from bot.worker import NEVER
 
 
@@ -49,11 +50,17 @@ def _page(ledger: Ledger, drains: Sequence[Drain]) -> None:
     waited = duration(ledger.site.policy(first.cluster).escalate_after)
     why = " ".join(first.blocked) or first.faults[0].summary
     text = f"{some(nodes)} in {first.cluster} has needed a person for {waited}: {why}"
-    line = Line(at=ledger.now, event="page", text=text, nodes=nodes)
-    ledger.post(
-        Letter(
-            channel=Channel.PAGE, request_id=first.request_id, lines=[line], created_at=ledger.now
-        )
-    )
+    ledger.page(first.request_id, text, nodes)
     for drain in drains:
         ledger.record(drain, "escalated", f"No answer in {waited}, so on-call is being paged.")
+
+
+def forget_old_signals(ledger: Ledger) -> float:
+    """Those behind a drain are kept for good. Gives the time of the next round."""
+    last = ledger.store.bookmark("forgot") or 0
+    if last <= ledger.now < last + HOUR:
+        return last + HOUR
+    if ledger.store.signals.forget(ledger.now - ledger.site.signals.retention, 1000) == 1000:
+        return ledger.now
+    ledger.store.set_bookmark("forgot", ledger.now)
+    return ledger.now + HOUR

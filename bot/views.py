@@ -7,9 +7,7 @@ from bot import cost, spares
 from bot.config import ClusterSettings
 from bot.core import Bot
 from bot.model import Drain, Move, Pause, Place, Plan, Request, Shown, Standing, Workload
-from bot.units import DAY
-
-RECENT = 30 * DAY
+from bot.offenders import Past, past_of
 
 
 @dataclass(frozen=True)
@@ -19,8 +17,8 @@ class CardView:
     settings: ClusterSettings
     standing: Standing
     pause: Pause | None
-    times_out: int
-    """How often the card's one node has been out lately, this drain aside."""
+    past: Past
+    """Of the card's one node; empty if it has more."""
     moves: dict[str, Move]
     """By job."""
     spares: list[str] | None
@@ -48,18 +46,13 @@ class CardView:
 def card_view(bot: Bot, request_id: int) -> CardView:
     store, now = bot.store, bot.clock()
     request, drains = store.requests[request_id], store.drains.of_request(request_id)
-    earlier = store.drains.at(drains[0].place, now - RECENT) if len(drains) == 1 else []
     return CardView(
         request=request,
         drains=drains,
         settings=bot.site.clusters.get(request.cluster, ClusterSettings()),
         standing=store.standings.of(request.cluster),
         pause=store.pauses.current(),
-        times_out=sum(
-            1
-            for drain in earlier
-            if drain.out_since and drain.id < drains[0].id and drain.identity == drains[0].identity
-        ),
+        past=past_of(store, drains[0]) if len(drains) == 1 else Past(),
         moves={m.work.job: m for m in store.moves.open(request.cluster) if m.left_at is None},
         spares=_spares_for(bot, request.cluster, drains),
         now=now,

@@ -2,6 +2,7 @@
 
 import codecs
 import difflib
+import hmac
 import re
 import tomllib
 from datetime import time
@@ -9,11 +10,19 @@ from pathlib import Path
 from typing import Annotated, Any, TypeVar, get_args
 from zoneinfo import ZoneInfo
 
-from pydantic import BaseModel, BeforeValidator, Field, SecretStr, ValidationError, field_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    Field,
+    HttpUrl,
+    SecretStr,
+    ValidationError,
+    field_validator,
+)
 from pydantic_core import ErrorDetails
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
-from bot.config import ClusterSettings, Policy, Settings, Site
+from bot.config import ClusterSettings, Policy, Settings, SignalSettings, Site
 from integrations.schedulers import SCHEDULERS
 from integrations.slack.settings import SlackSettings
 
@@ -63,7 +72,7 @@ class HttpSettings(Settings):
 
 
 class PrometheusSettings(Settings):
-    url: str | None = None
+    url: HttpUrl | None = None
 
 
 class Config(Settings):
@@ -73,6 +82,7 @@ class Config(Settings):
     http: HttpSettings = HttpSettings()
     policy: Policy = Policy()
     digest: DigestSettings = DigestSettings()
+    signals: SignalSettings = SignalSettings()
     prometheus: PrometheusSettings = PrometheusSettings()
     clusters: dict[str, ClusterSettings] = Field(default_factory=dict)
 
@@ -86,7 +96,7 @@ class Config(Settings):
 
     @property
     def site(self) -> Site:
-        return Site(self.clusters, self.dry_run)
+        return Site(self.clusters, self.dry_run, self.signals)
 
 
 class Secrets(BaseSettings):
@@ -110,6 +120,11 @@ def load_secrets() -> Secrets:
             "set SLACK_APP_TOKEN for Socket Mode, or SLACK_SIGNING_SECRET for HTTP mode"
         )
     return secrets
+
+
+def node_token(webhook_token: str, node: str) -> str:
+    """It opens only that node's kernel log, and tells nothing of the token that it comes from."""
+    return hmac.new(webhook_token.encode(), f"kernel-log/{node}".encode(), "sha256").hexdigest()
 
 
 def load_config(path: Path) -> Config:

@@ -23,10 +23,12 @@ from handlers.config import Config, ConfigError, Secrets
 from handlers.slack.desk import SlackDesk
 from handlers.slack.slash import Errands
 from integrations.pager import Pager
+from integrations.prometheus import Prometheus
 from integrations.slack.api import BAD_TOKEN, SlackApi, SlackError, web_client
 from integrations.slack.roster import Roster
 from integrations.slack.sender import Sender
 from integrations.storage import SharedStorage
+from integrations.trends import Trends
 
 log = logging.getLogger(__name__)
 
@@ -57,6 +59,8 @@ class Service:
             self.sender,
             Pager(bot.books, http),
         ]
+        if config.prometheus.url:
+            self.workers.append(Trends(bot.books, Prometheus(str(config.prometheus.url), http)))
         self.bolt = slack.build_app(desk, _reveal(secrets.slack_signing_secret))
         self.web = webhooks.build_app(bot, secrets.drainbot_webhook_token.get_secret_value())
         if not secrets.slack_app_token:

@@ -1,5 +1,6 @@
 """The HTTP routes. A 2xx means that what was sent is in the database."""
 
+import asyncio
 import hmac
 import json
 import logging
@@ -10,33 +11,48 @@ from aiohttp import web
 
 from bot.core import Bot
 from bot.store import StoreError
+from bot.triage import intake
+from handlers.config import node_token
 from integrations.alerts import BadPayload, Batch, read_alerts, read_events
+from integrations.kernel_log import read_kernel_log
 
 log = logging.getLogger(__name__)
 
 MAX_BODY = 16 * 1024 * 1024
+# A large body is read in a thread and stored in parts, so that no click waits long behind it.
+LARGE, AT_A_TIME = 256 * 1024, 200
 Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
 
 def build_app(bot: Bot, token: str) -> web.Application:
+    async def store(batch: Batch) -> web.Response:
+        for start in range(0, len(batch.signals), AT_A_TIME):
+            bot.receive(batch.signals[start : start + AT_A_TIME])
+            await asyncio.sleep(0)
+        for problem in batch.rejected[:5]:
+            log.warning("left out of a batch: %s", problem)
+        if batch.truncated > 0:
+            with bot.books.open() as ledger:
+                intake.note_truncation(ledger, batch.truncated)
+        return web.json_response({"accepted": len(batch.signals), "rejected": batch.rejected[:100]})
+
     def receiver(read: Callable[[Any, float], Batch]) -> Handler:
         async def receive(request: web.Request) -> web.Response:
             if not _bears(request, token):
                 return _error(401, "send the header Authorization: Bearer $DRAINBOT_WEBHOOK_TOKEN")
-            batch = read(_parse(await request.read()), bot.clock())
-            bot.receive(batch.signals)
-            for problem in batch.rejected[:5]:
-                log.warning("left out of a batch: %s", problem)
-            if batch.truncated:
-                log.warning(
-                    "the sender left out %d alerts; set max_alerts to 0 in its webhook",
-                    batch.truncated,
-                )
-            return web.json_response(
-                {"accepted": len(batch.signals), "rejected": batch.rejected[:100]}
-            )
+            return await store(await _read(request, lambda body: read(_parse(body), bot.clock())))
 
         return receive
+
+    async def kernel_log(request: web.Request) -> web.Response:
+        node, table = request.match_info["node"], bot.site.signals.table
+        if not (_bears(request, node_token(token, node)) or _bears(request, token)):
+            return _error(401, "send Authorization: Bearer with what `drainbot token NODE` prints")
+        return await store(
+            await _read(
+                request, lambda body: Batch(read_kernel_log(body, node, table, bot.clock()))
+            )
+        )
 
     async def alive(_: web.Request) -> web.Response:
         return web.json_response({"ok": True})
@@ -49,6 +65,7 @@ def build_app(bot: Bot, token: str) -> web.Application:
     app = web.Application(client_max_size=MAX_BODY, middlewares=[_errors_as_json])
     app.router.add_post("/alerts", receiver(read_alerts))
     app.router.add_post("/events", receiver(read_events))
+    app.router.add_post("/kernel-log/{node}", kernel_log)
     app.router.add_get("/healthz", alive)
     app.router.add_get("/readyz", ready)
     return app
@@ -65,6 +82,11 @@ async def _errors_as_json(request: web.Request, handler: Handler) -> web.StreamR
     except StoreError as error:
         log.error("%s", error)
         return _error(503, "the database takes no writes; nothing was stored, so send it again")
+
+
+async def _read(request: web.Request, read: Callable[[bytes], Batch]) -> Batch:
+    body = await request.read()
+    return read(body) if len(body) < LARGE else await asyncio.to_thread(read, body)
 
 
 def _bears(request: web.Request, token: str) -> bool:

@@ -2,16 +2,18 @@
 
 import hashlib
 import json
+import re
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError
 
-from bot.model import Severity, Signal
+from bot.model import Gpu, Severity, Signal
 from bot.prose import Text, clean
+from bot.triage.strays import NO_DATA
 
 # In the order of trust: `instance` is often the address of an exporter or of a Service.
 NODE_LABELS = (
@@ -23,6 +25,10 @@ _SEVERITIES = {
     **dict.fromkeys(("critical", "crit", "fatal", "emergency", "page"), Severity.CRITICAL),
     **dict.fromkeys(("info", "informational", "none", "debug"), Severity.INFO),
 }
+# Not `job`, which is Prometheus's own, nor `pod`, which is often the exporter's.
+JOB_LABELS = ("hpc_job", "slurm_job", "job_id", "exported_pod")
+_NO_DATA = ("DatasourceNoData", "DatasourceError")
+_PCI = re.compile(r"[0-9a-f]*([0-9a-f]{4}:[0-9a-f]{2}:[0-9a-f]{2})(\.\d)?")
 MAX_LABELS = 64
 
 
@@ -110,16 +116,25 @@ def _alert(item: Any, now: float) -> Signal:
     labels, notes = alert.labels, alert.annotations or {}
     name = labels.get("alertname") or "alert"
     summary = notes.get("summary") or notes.get("description") or notes.get("message") or name
+    xid = _number(labels.get("err_code") or labels.get("xid", ""))
+    kind = labels.get("kind", "").lower() or ("xid" if xid else "")
+    severity = _SEVERITIES.get(labels.get("severity", "").lower(), Severity.WARNING)
+    hints = tuple(dict.fromkeys(labels[key] for key in NODE_LABELS if labels.get(key)))
+    if name in _NO_DATA:
+        kind, hints, xid = NO_DATA, (), None
     return Signal(
         series=hashlib.sha256(json.dumps(labels, sort_keys=True).encode()).hexdigest()[:24],
         started_at=_timestamp(alert.starts_at) or now,
         received_at=now,
         resolved_at=now if alert.status == "resolved" else None,
-        name=name,
-        kind=labels.get("kind", "").lower(),
-        severity=_SEVERITIES.get(labels.get("severity", "").lower(), Severity.WARNING),
+        name=f"Xid {xid}" if xid else name,
+        kind=kind,
+        severity=severity,
         summary=summary,
-        hints=tuple(dict.fromkeys(labels[key] for key in NODE_LABELS if labels.get(key))),
+        hints=hints,
+        gpu=_gpu(labels),
+        xid=xid or None,
+        job=next((labels[key] for key in JOB_LABELS if labels.get(key)), ""),
         cluster_hint=labels.get("cluster", ""),
         labels=dict(list(labels.items())[:MAX_LABELS]),
         slowdown=_share(notes.get("slowdown") or labels.get("slowdown", "")),
@@ -154,3 +169,17 @@ def _share(text: str) -> float:
         return float(text) if 0 <= float(text) <= 1 else 0
     except ValueError:
         return 0
+
+
+def _gpu(labels: Mapping[str, str]) -> Gpu:
+    pci = _PCI.fullmatch(labels.get("pci_bus_id", "").lower())
+    return Gpu(
+        index=_number(labels.get("gpu", "")),
+        uuid=labels.get("UUID") or labels.get("gpu_uuid") or labels.get("uuid", ""),
+        pci=pci[1] if pci else "",
+    )
+
+
+def _number(text: str) -> int | None:
+    """DCGM's blank values have ten digits or more."""
+    return int(text) if re.fullmatch("[0-9]{1,6}", text) else None

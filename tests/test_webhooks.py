@@ -9,6 +9,7 @@ import pytest
 from aiohttp.test_utils import TestClient, TestServer
 
 from bot.model import Node
+from handlers.config import node_token
 from tests.labs.peers import sample
 from tests.world import WEBHOOK_TOKEN, alert
 
@@ -155,6 +156,15 @@ async def test_captured_repeat_and_second_alertmanager_add_nothing(world, post):
     assert ("Xid 48 on gpu-node-042" in card.content, card.edits) == (True, 0)
 
 
-async def test_alerts_that_the_sender_cut_off_are_warned_about(post, caplog):
-    await post("/alerts", BODIES["/alerts"] | {"truncatedAlerts": 2})
-    assert "left out 2 alerts; set max_alerts" in caplog.text
+async def test_alerts_that_the_sender_cut_off_get_one_notice(world, post):
+    for _ in range(2):
+        await post("/alerts", BODIES["/alerts"] | {"truncatedAlerts": 2})
+    assert ["max_alerts" in notice.content for notice in world.notices()] == [True]
+
+
+async def test_nodes_token_opens_its_own_kernel_log_and_nothing_else(world, post):
+    own = {"Authorization": f"Bearer {node_token(WEBHOOK_TOKEN, 'gpu01')}"}
+    line = b"\xff\xfe\n" + b"x" * MIB + b"\nNVRM: Xid (PCI:0000:3b:00): 79, pid=1, gone\n"
+    paths = ("/kernel-log/gpu02", "/alerts", "/kernel-log/gpu01")
+    assert [(await post(path, line, own))[0] for path in paths] == [401, 401, 200]
+    assert proposed(world) == ["gpu01"]

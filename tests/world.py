@@ -19,6 +19,7 @@ from bot.units import parse_duration
 from handlers.config import Config, Secrets
 from handlers.service import Service
 from integrations.alerts import read_alerts, read_events
+from integrations.kernel_log import read_kernel_log
 from integrations.simulated.fleet import SimulatedCluster
 from integrations.simulated.slack import Workspace
 from integrations.simulated.storage import SimulatedStorage
@@ -51,7 +52,15 @@ def gpu_nodes(count, per_rack=4, prefix="gpu"):
 
 class World:
     def __init__(
-        self, folder, *, nodes=20, dry_run=False, cluster=None, clusters=("train",), **policy
+        self,
+        folder,
+        *,
+        nodes=20,
+        dry_run=False,
+        cluster=None,
+        clusters=("train",),
+        site=None,
+        **policy,
     ):
         self.now = START
         self.slack = Workspace(self.clock)
@@ -74,6 +83,7 @@ class World:
                 "mention": ON_CALL,
             },
             clusters={name: ClusterSettings(**settings | (cluster or {})) for name in clusters},
+            **site or {},
         )
 
     def clock(self):
@@ -150,6 +160,12 @@ class World:
 
     async def event(self, node="gpu01", summary="Fan failure", **more):
         self.bot.receive(read_events({"node": node, "summary": summary, **more}, self.now).signals)
+        await self.settle()
+
+    async def kernel_log(self, text, node="gpu01"):
+        self.bot.receive(
+            read_kernel_log(text.encode(), node, self.bot.site.signals.table, self.now)
+        )
         await self.settle()
 
     async def command(self, text, user=APPROVER, **more):

@@ -8,6 +8,7 @@ from bot.model.cluster import (
     Mark,
     Marker,
     Node,
+    Place,
     Room,
     Saving,
     Snapshot,
@@ -23,7 +24,6 @@ from bot.model.drains import (
     Hold,
     HoldKind,
     Origin,
-    Place,
     Plan,
     Request,
     Shown,
@@ -55,6 +55,7 @@ from bot.model.signals import (
     Outcome,
     Severity,
     Signal,
+    Storm,
 )
 from bot.model.spares import Seat, Seated
 
@@ -114,6 +115,7 @@ __all__ = [
     "Snapshot",
     "Standing",
     "Stop",
+    "Storm",
     "Trouble",
     "Unreadable",
     "Verdict",

@@ -3,10 +3,16 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
+from typing import NamedTuple
 
 from pydantic import BaseModel
 
 from bot.prose import Text
+
+
+class Place(NamedTuple):
+    cluster: str
+    node: str
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,24 +5,21 @@ one workload, shared by every drain that it touches. A *hold* is anything we pla
 """
 
 from enum import StrEnum
-from typing import NamedTuple
 
 from pydantic import BaseModel
 
 from bot.lifecycle import State
-from bot.model.cluster import Mark, Workload
+from bot.model.cluster import Mark, Place, Workload
 from bot.model.signals import Fault, Severity
-
-
-class Place(NamedTuple):
-    cluster: str
-    node: str
 
 
 class Origin(StrEnum):
     ALERT = "alert"
     PERSON = "person"
     ADOPTION = "adoption"
+    STORM = "storm"
+    """The storm's own card, which has no drains."""
+    AFTER_STORM = "after_storm"
     RELAPSE = "relapse"
     """Someone put a node back with a fault still open. Automation keeps out of that."""
 

@@ -30,7 +30,7 @@ class Part(BaseModel, frozen=True):
 
 class Reading(BaseModel):
     problems: list[Text] = []
-    """What is bad on any node, as sentences that name the part, the finding and what is expected."""
+    """What is bad on any node, as sentences with the part, the finding and what is expected."""
     facts: Facts = {}
     """What depends on the node's type, and is compared with its profile."""
     unused: set[str] = set()

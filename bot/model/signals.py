@@ -4,6 +4,7 @@ from enum import StrEnum
 
 from pydantic import BaseModel
 
+from bot.model.cluster import Place
 from bot.prose import Text
 
 TRANSIENT_KINDS = frozenset({"thermal", "straggler"})
@@ -27,6 +28,13 @@ class Outcome(StrEnum):
 
     FAULT = "fault"
     EVIDENCE = "evidence"
+    WEAK = "weak"
+    """Evidence that can add up to a fault."""
+    STALE = "stale"
+    """An echo of a fault that has been repaired."""
+    HELD = "held"
+    """A fault, kept back by a storm."""
+    IGNORED = "ignored"
     UNMATCHED = "unmatched"
     SET_ASIDE = "set_aside"
     """Muted, denied, expired, or only ever heard to resolve. It counts again if it is repeated."""
@@ -80,11 +88,17 @@ class Signal(BaseModel):
     line: Text = ""
     """From the kernel log, as it came. Such a signal is known by its `series` alone."""
 
+    given: tuple[str, Severity] | None = None
+    """The kind and severity that it came with, if triage gave it others."""
     pending: bool = True
     outcome: Outcome | None = None
     cluster: str = ""
     node: str = ""
     drain_id: int | None = None
+
+    @property
+    def place(self) -> Place:
+        return Place(self.cluster, self.node)
 
 
 class Fault(BaseModel, frozen=True):
@@ -94,7 +108,14 @@ class Fault(BaseModel, frozen=True):
     kind: str
     severity: Severity
     summary: str
+    gpu: Gpu = Gpu()
     since: float | None = None
+    last_at: float = 0
+    known: bool = False
+    """A hardware fault that the bot can rate by itself."""
+    next_step: str = ""
+    trend: str | None = None
+    """None until it has been asked for."""
     slowdown: float = 0
     dooms: bool = False
     """Work on the node can no longer run or checkpoint."""
@@ -121,8 +142,30 @@ class Mute(BaseModel):
     actor: str
 
     def covers(self, signal: Signal) -> bool:
+        names = (signal.name, signal.kind, signal.labels.get("alertname", ""))
         return (
-            self.name.casefold() in (signal.name.casefold(), signal.kind.casefold())
+            _folded(self.name) in map(_folded, names)
             and (not self.node or (self.cluster, self.node) == (signal.cluster, signal.node))
             and signal.severity.rank <= self.up_to.rank
         )
+
+
+def _folded(name: str) -> str:
+    return name.casefold().replace(" ", "")
+
+
+class Storm(BaseModel):
+    """Too many nodes of a cluster alerted together, so the signal is the suspect."""
+
+    id: int = 0
+    cluster: str
+    request_id: int
+    began_at: float
+    names: tuple[str, ...]
+    """Of the alerts that make it up."""
+    job: str = ""
+    """One that most of a sample of its nodes run."""
+    reminded_at: float
+    called_at: float | None
+    ended_at: float | None = None
+    ended_by: str = ""

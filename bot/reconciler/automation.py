@@ -3,9 +3,10 @@
 from collections.abc import Collection
 
 from bot import cost
+from bot.config import Policy
 from bot.desk import deciding
 from bot.lifecycle import State
-from bot.model import HARDWARE_KINDS, Drain, Fault, Origin, Severity, Shown, policy_actor
+from bot.model import Actor, Drain, Fault, Origin, Severity, Shown, policy_actor
 from bot.reconciler.passes import Pass
 from bot.units import HOUR
 
@@ -13,13 +14,13 @@ CORDON, APPROVE = policy_actor("auto_cordon"), policy_actor("auto_approve")
 
 
 def decide(this: Pass) -> None:
-    if this.pause or not (this.policy.auto_cordon or this.policy.auto_approve):
+    if this.pause or this.storm_rages or not (this.policy.auto_cordon or this.policy.auto_approve):
         return
     untouched = [drain for drain in this.drains if not drain.decision and not drain.plan]
     spent: int | None = None
     for drain in sorted(untouched, key=lambda drain: (-drain.severity.rank, drain.id)):
-        approves = _is_listed(drain, this.policy.auto_approve)
-        if not (approves or _is_listed(drain, this.policy.auto_cordon)):
+        suspect = this.storm and drain.opened_at <= (this.storm.ended_at or 0)
+        if suspect or not (actor := policy_for(drain, this.policy)):
             continue
         if this.store.requests[drain.request_id].origin is not Origin.ALERT:
             continue
@@ -28,17 +29,17 @@ def decide(this: Pass) -> None:
                 spent = this.store.log.count_since(
                     this.now - HOUR, this.cluster, "cordon_approved", "policy:"
                 )
-            spent += _cordon(this, drain, spent, approves=approves)
-        elif drain.state is State.CORDONED and approves and not drain.ending:
+            spent += _cordon(this, drain, spent, actor)
+        elif drain.state is State.CORDONED and actor is APPROVE and not drain.ending:
             _approve(this, drain)
 
 
-def _cordon(this: Pass, drain: Drain, spent: int, *, approves: bool) -> bool:
+def _cordon(this: Pass, drain: Drain, spent: int, actor: Actor) -> bool:
     if spent >= this.policy.max_per_hour:
         text = f"Automation has had its {this.policy.max_per_hour} nodes this hour (max_per_hour)."
         this.ledger.change(drain, waiting=text)
         return False
-    with this.ledger.acting_as(APPROVE if approves else CORDON):
+    with this.ledger.acting_as(actor):
         deciding.cordon(this.ledger, [drain])
     return True
 
@@ -56,13 +57,19 @@ def _approve(this: Pass, drain: Drain) -> None:
         this.ledger.answered(drain)
 
 
+def policy_for(drain: Drain, policy: Policy) -> Actor | None:
+    if _is_listed(drain, policy.auto_approve):
+        return APPROVE
+    return CORDON if _is_listed(drain, policy.auto_cordon) else None
+
+
 def _is_listed(drain: Drain, listed: Collection[str]) -> bool:
     return any(_names(entry.casefold(), fault) for entry in listed for fault in drain.faults)
 
 
 def _names(entry: str, fault: Fault) -> bool:
-    if fault.has_passed:
+    if fault.has_passed or (fault.name.startswith("Xid ") and not fault.known):
         return False
     if entry in tuple(Severity):
-        return fault.kind in HARDWARE_KINDS and fault.severity.rank >= Severity(entry).rank
+        return fault.known and fault.severity.rank >= Severity(entry).rank
     return entry in (fault.kind, fault.name.casefold())

@@ -10,6 +10,7 @@ from bot.reconciler import (
     aftercare,
     automation,
     evacuation,
+    grouping,
     holding,
     pool,
     validation,
@@ -26,6 +27,8 @@ def run(this: Pass, ended: Sequence[Step], traces: aftercare.Traces, *, whole: b
     for drain in this.drains:
         watching.follow(this, drain, whole=whole)
     watching.adopt(this)
+    grouping.share_cards(this)
+    grouping.find_storms_job(this)
     automation.decide(this)
     admission.admit(this)
 

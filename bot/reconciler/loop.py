@@ -18,6 +18,7 @@ from bot.reconciler import decide
 from bot.reconciler.passes import Pass
 from bot.reconciler.reading import Reader
 from bot.reconciler.steps import Step
+from bot.triage.storms import SAMPLE
 from bot.worker import Worker
 
 log = logging.getLogger(__name__)
@@ -69,7 +70,10 @@ class Reconciler(Worker):
         for name in names:
             del self._looks[name]
         if whole:
-            names = names.union(self._books.store.drains.watched_nodes(self.cluster))
+            names = names.union(
+                self._books.store.drains.watched_nodes(self.cluster),
+                self._books.store.signals.held_nodes(self.cluster, SAMPLE),
+            )
         started, unsettled, ended = self.clock(), set(self._in_flight), list(self._ended)
         try:
             snapshot = await self._reader.snapshot(names, whole=whole)

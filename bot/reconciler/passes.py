@@ -33,6 +33,8 @@ class Pass:
         """The whole cluster, some of it as old as the last poll."""
         self.snapshot, self.unsettled = snapshot, unsettled
         self.pause = self.store.pauses.current()
+        self.storm = self.store.storms.latest(cluster)
+        self.storm_rages = self.storm is not None and self.storm.ended_at is None
         self.retired = self.store.retirements.of_cluster(cluster)
         self.open_moves = self.store.moves.open(cluster)
         self.moves = {move.work.job: move for move in self.open_moves if move.left_at is None}

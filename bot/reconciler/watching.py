@@ -175,7 +175,7 @@ def _follow_work(this: Pass, drain: Drain, found: Sequence[Workload]) -> None:
                 Sighting(work=work, at=this.now, revision=this.ledger.revision(drain.request_id))
             )
     if drain.work is None:
-        this.ledger.card_is_ready(drain)
+        this.ledger.card_is_ready(drain.request_id)
     this.ledger.change(drain, work=tuple(sorted(kept + new, key=lambda each: each.work.id)))
 
     if drain.work:

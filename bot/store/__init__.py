@@ -13,7 +13,7 @@ from pathlib import Path
 from sqlite_utils import Database
 
 from bot import model
-from bot.store import queries
+from bot.store import queries, signals
 from bot.store.migrations import migrations
 from bot.store.table import Table
 
@@ -41,7 +41,8 @@ class Store:
         self.seats = queries.Seats(db, "seats", model.Seat)
         self.holds = queries.Holds(db, "holds", model.Hold)
         self.log = queries.Log(db, "log", model.Entry)
-        self.signals = queries.Signals(db, "signals", model.Signal)
+        self.signals = signals.Signals(db, "signals", model.Signal)
+        self.storms = signals.Storms(db, "storms", model.Storm)
         self.mutes = queries.Mutes(db, "mutes", model.Mute)
         self.outbox = queries.Outbox(db, "outbox", model.Letter)
         self.errands = Table(db, "errands", model.Errand)

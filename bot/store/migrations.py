@@ -153,6 +153,7 @@ def first_format(db: Database) -> None:
             sxid INTEGER,
             job TEXT NOT NULL,
             line TEXT NOT NULL,
+            given JSON TEXT,
             pending INTEGER NOT NULL,
             outcome TEXT,
             cluster TEXT NOT NULL,
@@ -163,6 +164,20 @@ def first_format(db: Database) -> None:
         CREATE INDEX pending_signals ON signals (id) WHERE pending;
         CREATE INDEX signals_by_node ON signals (cluster, node, received_at);
         CREATE INDEX signals_by_drain ON signals (drain_id) WHERE drain_id IS NOT NULL;
+        CREATE INDEX signals_by_outcome ON signals (outcome, cluster, received_at);
+
+        CREATE TABLE storms (
+            id INTEGER PRIMARY KEY,
+            cluster TEXT NOT NULL,
+            request_id INTEGER NOT NULL UNIQUE REFERENCES requests,
+            began_at REAL NOT NULL,
+            names JSON TEXT NOT NULL,
+            job TEXT NOT NULL,
+            reminded_at REAL NOT NULL,
+            called_at REAL,
+            ended_at REAL,
+            ended_by TEXT NOT NULL
+        );
 
         CREATE TABLE mutes (
             id INTEGER PRIMARY KEY,

@@ -11,12 +11,10 @@ from bot.model import (
     Letter,
     Move,
     Mute,
-    Outcome,
     Pause,
     Place,
     Retirement,
     Seat,
-    Signal,
     Standing,
 )
 from bot.store.table import Table
@@ -50,6 +48,11 @@ class Drains(Table[Drain]):
 
     def at(self, place: Place, since: float) -> list[Drain]:
         return self._list("cluster = ? AND node = ? AND opened_at >= ? ORDER BY id", *place, since)
+
+    def last_returned(self, place: Place) -> Drain | None:
+        return self._one(
+            "cluster = ? AND node = ? AND state = ? ORDER BY id DESC", *place, State.RETURNED
+        )
 
     def swap_state(self, drain: Drain, state: State) -> bool:
         sql = "UPDATE drains SET state = ? WHERE id = ? AND state = ?"
@@ -98,29 +101,6 @@ class Log(Table[Entry]):
 
     def latest_at(self, place: Place, limit: int) -> list[Entry]:
         return self._list("cluster = ? AND node = ? ORDER BY id DESC LIMIT ?", *place, limit)[::-1]
-
-
-class Signals(Table[Signal]):
-    def incident(self, series: str, started_at: float) -> Signal | None:
-        return self._one("series = ? AND started_at = ?", series, started_at)
-
-    def firing(self, series: str, started_by: float) -> list[Signal]:
-        return self._list(
-            "series = ? AND started_at <= ? AND resolved_at IS NULL", series, started_by
-        )
-
-    def pending(self, after: int, limit: int) -> list[Signal]:
-        return self._list("pending AND id > ? ORDER BY id LIMIT ?", after, limit)
-
-    def of_drain(self, drain: Drain) -> list[Signal]:
-        return self._list("drain_id = ? ORDER BY id", drain.id)
-
-    def is_firing(self, drain: Drain, name: str) -> bool:
-        return bool(self._one("drain_id = ? AND name = ? AND resolved_at IS NULL", drain.id, name))
-
-    def unmatched_since(self, since: float) -> list[Signal]:
-        where = "cluster = '' AND node = '' AND received_at >= ? AND outcome = ?"
-        return self._list(where, since, Outcome.UNMATCHED)
 
 
 class Mutes(Table[Mute]):

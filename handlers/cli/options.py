@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -13,6 +14,7 @@ from bot.ledger import Books, Ledger
 from bot.model import Actor, Role
 from bot.prose import clean
 from bot.store import Store
+from bot.units import parse_duration
 from handlers.config import Config, load_config
 
 config_option = click.option(
@@ -25,6 +27,21 @@ config_option = click.option(
     callback=lambda _context, _parameter, path: load_config(Path(path)),
     help="The configuration file.",
 )
+
+
+class _Duration(click.ParamType[float]):
+    name = "duration"
+
+    def convert(
+        self, value: Any, param: click.Parameter | None, ctx: click.Context | None
+    ) -> float:
+        try:
+            return value if isinstance(value, float) else parse_duration(value)
+        except ValueError as error:
+            self.fail(str(error), param, ctx)
+
+
+DURATION = _Duration()
 
 
 def operator() -> Actor:

@@ -8,8 +8,9 @@ from collections.abc import Iterable
 import click
 
 from bot import export
-from bot.prose import duration, utc
-from handlers.cli.options import config_option, reading_from
+from bot.prose import count, duration, utc
+from bot.triage.replay import replay as triage_replay
+from handlers.cli.options import DURATION, config_option, reading_from
 from handlers.config import Config
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
@@ -63,6 +64,27 @@ def history(config: Config, as_json: bool, as_csv: bool) -> None:
                 )
 
 
+@click.command()
+@config_option
+@json_option
+@click.option("--last", type=DURATION, default="30d", show_default=True, help="How far back.")
+def replay(config: Config, as_json: bool, last: float) -> None:
+    """Print what the stored signals would have proposed under this configuration."""
+    with reading_from(config) as store:
+        found = list(triage_replay(store, config.site, time.time() - last))
+    if as_json:
+        _print_json(vars(each) | {"at": export.timestamp(each.at)} for each in found)
+        return
+    for each in found:
+        notes = ", ".join(filter(None, (each.automation, "not proposed then" * each.is_new)))
+        place = f"{each.cluster}/{each.node}".rstrip("/")
+        click.echo(
+            f"{utc(each.at)}  {place}  {each.severity}  {each.reason}"
+            + f"  [{notes}]" * bool(notes)
+        )
+    click.echo(f"{count(len(found), 'proposal')}. Nothing was changed.")
+
+
 def _print_json(records: Iterable[export.Record]) -> None:
     """A record a line, as it is read: the log may be far larger than memory."""
     sys.stdout.write("[")
@@ -71,4 +93,4 @@ def _print_json(records: Iterable[export.Record]) -> None:
     sys.stdout.write("\n]\n")
 
 
-COMMANDS = [status, history]
+COMMANDS = [status, history, replay]

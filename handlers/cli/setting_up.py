@@ -1,11 +1,12 @@
 """First steps."""
 
+import os
 from importlib.resources import files
 from pathlib import Path
 
 import click
 
-from handlers.config import ConfigError
+from handlers.config import ConfigError, node_token
 
 STEPS = """\
 Wrote {config} and {manifest}. Next:
@@ -57,4 +58,14 @@ def _manifest() -> str:
     return next(place for place in places if place.exists()).read_text(encoding="utf-8")
 
 
-COMMANDS = [init]
+@click.command()
+@click.argument("node")
+@click.option("--config", "-c", hidden=True, expose_value=False)
+def token(node: str) -> None:
+    """Print the token with which a node may send its own kernel log."""
+    if not (secret := os.environ.get("DRAINBOT_WEBHOOK_TOKEN", "").strip()):
+        raise ConfigError("set DRAINBOT_WEBHOOK_TOKEN in the environment, as for `drainbot serve`")
+    click.echo(node_token(secret, node))
+
+
+COMMANDS = [init, token]

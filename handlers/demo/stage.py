@@ -60,12 +60,19 @@ class Stage:
             "A hot GPU under Kubernetes pods": fault(
                 "infer-1", "thermal", "warning", "GPU 1 is 19 °C hotter than its neighbours"
             ),
+            "A bad alert rule fires everywhere": self._storm,
             "An admin drains a node by hand": self._drain_by_hand,
         }
 
     async def _send(self, **event: str) -> None:
         if self.bot:
             self.bot.receive(read_events(event, time.time()).signals)
+
+    async def _storm(self) -> None:
+        fault = {"kind": "fan", "summary": "Fan speed reads 0"}
+        events = [fault | {"node": f"gpu-{number:03}"} for number in range(1, 15)]
+        if self.bot:
+            self.bot.receive(read_events(events, time.time()).signals)
 
     async def _drain_by_hand(self) -> None:
         self.clusters["train"].drain_by_hand(f"gpu-{random.randint(12, 14):03}", "PSU swap")

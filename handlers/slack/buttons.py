@@ -9,11 +9,13 @@ from bot.desk.rules import Action, Result, sort_out
 from bot.ledger import Ledger
 from bot.model import Drain, Shown
 from bot.prose import some
+from bot.triage import storms
 from handlers.slack.desk import Body, SlackDesk, attempt
 from integrations.slack.blocks import simple
 from integrations.slack.controls import LABELS, Ticket
 from integrations.slack.forms import ASKING, reason_form
 from integrations.slack.owners import GO_AHEAD, MORE_TIME, Answer
+from integrations.slack.storm_card import DISMISS, TAKE_WORST, StormTicket
 
 _WITH_A_PLAN = {Action.APPROVE: deciding.approve, Action.REPLAN: deciding.replan}
 _AT_ONCE: dict[Action, Callable[[Ledger, Sequence[Drain], Shown], Result]] = {
@@ -37,6 +39,20 @@ def register(app: AsyncApp, desk: SlackDesk) -> None:
         on_click(action.value, _click)
     for answer in (GO_AHEAD, MORE_TIME):
         on_click(answer, _owner_answers)
+    for answer in (TAKE_WORST, DISMISS):
+        on_click(answer, _answer_storm)
+
+
+def _answer_storm(desk: SlackDesk, body: Body) -> str:
+    control = body["actions"][0]
+    ticket = StormTicket.model_validate_json(control["value"])
+    with desk.bot.books.open(desk.actor(body)) as ledger:
+        storm = ledger.store.storms[ticket.storm]
+        if control["action_id"] == DISMISS:
+            storms.dismiss(ledger, desk.bot.fleet, storm)
+        else:
+            storms.take_worst(ledger, desk.bot.fleet, storm, ticket.nodes)
+    return ""
 
 
 def _owner_answers(desk: SlackDesk, body: Body) -> str:

@@ -74,6 +74,11 @@ def context(*parts: str) -> Block:
     return {"type": "context", "elements": [markup("  ·  ".join(filter(None, parts)))]}
 
 
+def button(action: str, text: str, value: str, style: str = "") -> Block:
+    plain = {"type": "button", "action_id": action, "text": label(text), "value": value}
+    return plain | {"style": style} if style else plain
+
+
 def option(text: str, value: str) -> Block:
     return {"text": label(text), "value": value}
 

@@ -42,7 +42,14 @@ def draw_card(view: CardView, slack: SlackSettings) -> Post:
     blocks = [
         section(heading + call),
         context(*_facts(view)),
-        *sections([_what_is_wrong(view), _progress(view), *card_work.describe(view)]),
+        *sections(
+            [
+                _what_is_wrong(view),
+                _advice(view, slack.command),
+                _progress(view),
+                *card_work.describe(view),
+            ]
+        ),
         *sections([_crowding(view, slack.command)]),
     ]
     if view.open:
@@ -110,7 +117,7 @@ def _what_is_wrong(view: CardView) -> str:
         for fault in drain.faults:
             causes[_fault(fault, alone=len(view.drains) == 1)].append(drain.node)
     lines = [
-        say(text if len(nodes) == len(drains) else f"{names(nodes, 80)}: {text}", 400)
+        say(text if len(nodes) == len(drains) else f"{names(nodes, 80)}: {text}", 600)
         for text, nodes in causes.items()
     ]
     if view.request.origin is Origin.RELAPSE:
@@ -123,10 +130,30 @@ def _fault(fault: Fault, *, alone: bool) -> str:
     if fault.name not in fault.summary:
         notes.append(literal(fault.name))
     if fault.count > 1 and alone:
-        notes.append(count(fault.count, "alert"))
+        notes.append(count(fault.count, "incident" if fault.kind == "xid" else "alert"))
     if not fault.firing:
         notes.append("no longer firing")
-    return f"{fault.summary}  ({', '.join(notes)})"
+    gpu = fault.gpu.label
+    where = f"{gpu}: " if gpu and gpu not in fault.summary else ""
+    trend = f" · {fault.trend}" if fault.trend else ""
+    return f"{where}{fault.summary}{trend}  ({', '.join(notes)})"
+
+
+def _advice(view: CardView, command: str) -> str:
+    if len(view.drains) > 1 or not view.open:
+        return ""
+    drain, past, lines = view.open[0], view.past, []
+    if (repair := past.repair) and repair.closed_at:
+        after = duration(drain.opened_at - repair.closed_at)
+        lines.append(
+            f"↩️ It comes {after} after the node's return from repair, for: {repair.reason}"
+        )
+    if past.calls_for_rma:
+        rma = literal(f"{command} rma {drain.node}")
+        lines.append(f"🔁 Repairs have not held. Stop rebooting and start an RMA: {rma}")
+    elif step := next((fault.next_step for fault in drain.faults if fault.next_step), ""):
+        lines.append(f"Next: {step}")
+    return "\n".join(say(line, 400) for line in lines)
 
 
 def _progress(view: CardView) -> str:
@@ -199,7 +226,10 @@ def _footer(view: CardView) -> list[str]:
         f"{standing.used:,} of {standing.slots:,} slots in use"
         if standing.slots
         else "slots unknown",
-        f"out {count(view.times_out, 'time')} before in 30 days" if view.times_out else "",
+        f"out {count(view.past.times_out, 'time')} before in 30 days"
+        if view.past.times_out
+        else "",
+        f"{view.past.same_gpu} of them for this GPU" if view.past.same_gpu else "",
         "the bot is paused" if view.pause else "",
         "dry run: the cluster is not touched" if view.open[0].dry_run else "",
     ]

@@ -11,7 +11,7 @@ from bot.model import Drain, Plan, Severity, Shown, Way
 from bot.prose import duration
 from bot.units import HOUR, MINUTE
 from bot.views import CardView
-from integrations.slack.blocks import Block, label, option
+from integrations.slack.blocks import Block, button, label, option
 from integrations.slack.card_prices import WAYS
 
 LABELS = {
@@ -59,23 +59,16 @@ def _offers(action: Action, drain: Drain) -> bool:
 def _button(action: Action, targets: Sequence[Drain], ticket: Ticket) -> Block:
     many = len(targets) > 1
     text = f"{LABELS[action]} ({len(targets):,} nodes)" if many else LABELS[action]
-    button = {
-        "type": "button",
-        "action_id": action.value,
-        "text": label(text),
-        "value": ticket.model_dump_json(),
-    }
-    if action in _STYLES:
-        button["style"] = _STYLES[action]
+    control = button(action.value, text, ticket.model_dump_json(), _STYLES.get(action, ""))
     # Nodes that others took out share a card by chance, each with a reason of its own.
     if many and any(drain.state is State.ADOPTED for drain in targets):
-        button["confirm"] = {
+        control["confirm"] = {
             "title": label(text, 100),
             "text": label(f"This acts on all {len(targets):,} nodes, whoever took them out.", 300),
             "confirm": label(LABELS[action]),
             "deny": label("Back"),
         }
-    return button
+    return control
 
 
 def _menu(shown: Shown, ways: Sequence[Plan]) -> Block:

@@ -4,9 +4,9 @@ from pydantic import BaseModel
 
 from bot.config import ClusterSettings
 from bot.desk.owners import STEPS
-from bot.model import Drain, Letter, Move, Severity
+from bot.model import Channel, Drain, Letter, Move, Severity
 from bot.prose import duration, who
-from integrations.slack.blocks import Block, Post, label, say, section
+from integrations.slack.blocks import Post, button, say, section
 
 GO_AHEAD, MORE_TIME = "owner_go_ahead", "owner_more_time"
 
@@ -16,22 +16,18 @@ class Answer(BaseModel):
     extended: float
 
 
-def draw_for_owner(
-    letter: Letter, move: Move, drain: Drain, settings: ClusterSettings, *, in_thread: bool
-) -> Post:
+def draw_for_owner(letter: Letter, move: Move, drain: Drain, settings: ClusterSettings) -> Post:
     owner = settings.owners.get(move.work.owner) or move.owner_id
-    address = f"{who(owner) if owner else move.work.owner}: " if in_thread else ""
+    address = (
+        f"{who(owner) if owner else move.work.owner}: " if letter.channel is Channel.THREAD else ""
+    )
     text = say(address + letter.lines[0].text, 1500)
     if not letter.asks_owner or move.left_at is not None:
         return Post(text, [section(text)])
     extended = move.extension.total if move.extension else 0
     value = Answer(move=move.id, extended=extended).model_dump_json()
-    buttons = [_button(GO_AHEAD, "Checkpointed, go ahead", value)]
+    buttons = [button(GO_AHEAD, "Checkpointed, go ahead", value)]
     if drain.severity is not Severity.CRITICAL and extended < settings.policy.max_extension:
         step = duration(settings.policy.max_extension / STEPS)
-        buttons.append(_button(MORE_TIME, f"More time ({step})", value))
+        buttons.append(button(MORE_TIME, f"More time ({step})", value))
     return Post(text, [section(text), {"type": "actions", "elements": buttons}])
-
-
-def _button(action: str, text: str, value: str) -> Block:
-    return {"type": "button", "action_id": action, "text": label(text), "value": value}

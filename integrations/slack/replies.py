@@ -26,6 +26,7 @@ _ICONS = {
     "denied": "🚫",
     "signal": "🚨",
     "escalated": "📟",
+    "storm": "🌩️",
     "note": "📝",
     "paused": "⏸️",
     "resumed": "▶️",

@@ -9,17 +9,12 @@ from typing import Any
 
 from bot.config import ClusterSettings
 from bot.core import Bot
-from bot.digest import compile_digest
 from bot.model import Channel, Letter, Request
-from bot.views import card_view
 from bot.worker import NEVER, Worker
 from integrations.slack.api import BAD_TOKEN, SlackApi, SlackError
 from integrations.slack.blocks import Post
-from integrations.slack.card import draw_card
-from integrations.slack.owners import draw_for_owner
+from integrations.slack.drawing import card_of, message_of
 from integrations.slack.pacing import Pace
-from integrations.slack.replies import draw_letter
-from integrations.slack.reports import draw_digest
 from integrations.slack.settings import SlackSettings
 
 log = logging.getLogger(__name__)
@@ -89,13 +84,13 @@ class Sender(Worker):
         if letter.channel is Channel.OWNER:
             await self._deliver_to_owner(letter)
         elif not await self._find(letter, request):
-            await self._post(letter, self._draw(letter, request), request)
+            await self._post(letter, message_of(self._bot, letter, self._settings), request)
         with self._store.transaction():
             self._store.outbox.remove(letter)
 
     async def _deliver_card(self, letter: Letter, request: Request) -> None:
         channel, card_id, drawn = request.card_channel, request.card_id, request.revision
-        post = draw_card(card_view(self._bot, request.id), self._settings)
+        post = card_of(self._bot, request, self._settings)
         if card_id:
             await self._edit(request, post)
         elif found := await self._find(letter, None):
@@ -122,32 +117,15 @@ class Sender(Worker):
                 owner = (await self._api.call("users.lookupByEmail", email=email))["user"]["id"]
                 with self._store.transaction():
                     self._store.moves.change(move, owner_id=owner)
-            await self._send("chat.postMessage", self._draw(letter, None), channel=owner)
+            await self._send(
+                "chat.postMessage", message_of(self._bot, letter, self._settings), channel=owner
+            )
         except SlackError as error:
             if error.is_outage or error.retry_after is not None or error.code in BAD_TOKEN:
                 raise
             with self._books.open() as ledger:
                 text = f"I cannot write to {move.work.owner}, who owns {move.work.title}"
                 ledger.tell(move, "owner_unreachable", f"{text} ({error.code}).")
-
-    def _draw(self, letter: Letter, request: Request | None) -> Post:
-        if letter.move_id:
-            move = self._store.moves[letter.move_id]
-            drain = self._store.drains[move.drain_ids[0]]
-            settings = self._bot.site.clusters.get(move.cluster, ClusterSettings())
-            return draw_for_owner(letter, move, drain, settings, in_thread=request is not None)
-        if letter.channel is Channel.DIGEST:
-            return draw_digest(
-                compile_digest(self._store, letter.created_at, letter.since), self.clock()
-            )
-        many = request is not None and self._store.drains.count_of(request.id) > 1
-        return draw_letter(
-            letter,
-            self._settings,
-            self.clock(),
-            name_nodes=many or letter.urgent,
-            dry_run=self._books.site.dry_run,
-        )
 
     async def _post(self, letter: Letter, post: Post, thread: Request | None) -> str:
         with self._store.transaction():

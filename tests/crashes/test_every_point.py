@@ -40,7 +40,19 @@ async def checkpoint_and_spare(world):
     assert (waiting.state, world.cluster.rooms) == ("pending", {})
 
 
+async def storm(world):
+    await world.alerts([alert(f"gpu0{n}", "critical", kind="nvlink") for n in range(1, 5)])
+    await world.wait("5s")
+    card = world.card()
+    await world.click("Take the worst", card)
+    await world.wait("5s")
+    await world.click("Dismiss", card)
+    await world.wait("5s")
+    assert [world.state(f"gpu0{n}") for n in (1, 2)] == ["cordoned", "proposed"]
+
+
 STORIES = {
+    storm: {"storm": {"nodes": 2}, "max_out": 1, "auto_approve": ["critical"], "page_url": None},
     checkpoint_and_spare: {"nodes": 3, "cluster": {"spares": "gpu03"}},
     drain_and_return: {
         "drain_deadline": "1m",
@@ -51,7 +63,7 @@ STORIES = {
 
 def ending(world):
     said = Counter(
-        re.sub(r"\d+ s\b", "", line)
+        re.sub(r"\d+ (s|min)\b", "", line)
         for message in world.slack.messages
         if message not in world.cards()
         for line in message.content.splitlines()

@@ -1,0 +1,52 @@
+"""A node's recent past, as far as it bears on its present fault."""
+
+from dataclasses import dataclass
+
+from bot.lifecycle import State
+from bot.model import Drain
+from bot.store import Store
+from bot.units import DAY
+
+RECENT, SOON = 30 * DAY, 7 * DAY
+# After two repairs that did not hold, a third is unlikely to.
+ENOUGH = 2
+
+
+@dataclass(frozen=True)
+class Past:
+    times_out: int = 0
+    same_gpu: int = 0
+    """How many of those times were for a GPU that is at fault now."""
+    calls_for_rma: bool = False
+    repair: Drain | None = None
+    """The return that this fault came soon after."""
+
+
+def past_of(store: Store, drain: Drain) -> Past:
+    earlier = [
+        each
+        for each in store.drains.at(drain.place, drain.opened_at - RECENT)
+        if each.out_since and each.id < drain.id and each.identity == drain.identity
+    ]
+    faulty = [each for each in earlier if each.faults and drain.faults]
+    same_gpu = [each for each in faulty if _share(each, drain, by_gpu=True)]
+    repaired = [each for each in faulty if each.state is State.RETURNED]
+    alike = [each for each in repaired if each in same_gpu or _share(each, drain, by_gpu=False)]
+    soon = [each for each in repaired if drain.opened_at - (each.closed_at or 0) < SOON]
+    return Past(
+        times_out=len(earlier),
+        same_gpu=len(same_gpu),
+        calls_for_rma=len(alike) >= ENOUGH,
+        repair=soon[-1] if soon else None,
+    )
+
+
+def _share(one: Drain, other: Drain, *, by_gpu: bool) -> bool:
+    """Without `by_gpu`: a fault of the same name, which is not known to be another GPU's."""
+    return any(
+        a.gpu.is_same_as(b.gpu)
+        if by_gpu
+        else a.name == b.name and not (a.gpu.label and b.gpu.label)
+        for a in one.faults
+        for b in other.faults
+    )

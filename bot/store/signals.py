@@ -1,0 +1,111 @@
+"""The tables of signals and storms, with the questions that are asked of them."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from bot.model import Drain, Origin, Outcome, Place, Severity, Signal, Storm
+from bot.store.table import Table
+
+
+class Held(NamedTuple):
+    """The signals of one name and severity that a storm holds for one node."""
+
+    node: str
+    name: str
+    severity: Severity
+    job: str
+    driver: str | None
+    alerts: int
+    firing: int
+
+
+class Signals(Table[Signal]):
+    def incident(self, series: str, started_at: float) -> Signal | None:
+        return self._one("series = ? AND started_at = ?", series, started_at)
+
+    def firing(self, series: str, started_by: float) -> list[Signal]:
+        return self._list(
+            "series = ? AND started_at <= ? AND resolved_at IS NULL", series, started_by
+        )
+
+    def pending(self, after: int, limit: int) -> list[Signal]:
+        return self._list("pending AND id > ? ORDER BY id LIMIT ?", after, limit)
+
+    def of_drain(self, drain: Drain) -> list[Signal]:
+        return self._list("drain_id = ? ORDER BY id", drain.id)
+
+    def is_firing(self, drain: Drain, name: str) -> bool:
+        return bool(self._one("drain_id = ? AND name = ? AND resolved_at IS NULL", drain.id, name))
+
+    def unmatched_since(self, since: float) -> list[tuple[str, str | None]]:
+        """Each name, with what it called its node."""
+        sql = "SELECT DISTINCT name, json_extract(hints, '$[0]') FROM signals WHERE outcome = ?"
+        where = "cluster = '' AND received_at >= ?"
+        return list(self._db.execute(f"{sql} AND {where}", [Outcome.UNMATCHED, since]))
+
+    def has_series(self, series: str) -> bool:
+        return self._count("series = ?", series) > 0
+
+    def at(self, place: Place) -> list[Signal]:
+        return self._list("cluster = ? AND node = ? ORDER BY id", *place)
+
+    def of_gpu(self, uuid: str) -> list[Signal]:
+        return self._list("json_extract(gpu, '$.uuid') = ? ORDER BY id", uuid)
+
+    def received_since(self, moment: float) -> Iterator[Signal]:
+        return self._each("received_at >= ? AND node != '' ORDER BY received_at, id", moment)
+
+    def weak(self, place: Place, since: float) -> list[Signal]:
+        """One for each name, GPU and job, however long the burst."""
+        where = "cluster = ? AND node = ? AND received_at >= ? AND +outcome = ?"
+        return self._list(f"{where} GROUP BY name, gpu, job", *place, since, Outcome.WEAK)
+
+    def firing_at(self, place: Place, name: str, moment: float) -> list[Signal]:
+        where = "cluster = ? AND node = ? AND name = ? AND line = '' AND NOT pending"
+        return self._list(f"{where} AND coalesce(resolved_at > ?, 1)", *place, name, moment)
+
+    def alerting(self, cluster: str, since: float) -> list[tuple[str, str]]:
+        """Each node and name of a fault on the drains that alerts have opened since then."""
+        sql = """
+            SELECT DISTINCT s.node, s.name FROM signals s
+            JOIN drains d ON d.id = s.drain_id JOIN requests r ON r.id = d.request_id
+            WHERE s.outcome = ? AND s.cluster = ? AND s.received_at > ? AND d.opened_at > ?
+            AND r.origin = ?
+        """
+        return list(self._db.execute(sql, [Outcome.FAULT, cluster, since, since, Origin.ALERT]))
+
+    def held(self, cluster: str) -> list[Signal]:
+        return self._list("outcome = ? AND cluster = ? ORDER BY id", Outcome.HELD, cluster)
+
+    def held_at(self, place: Place) -> list[Signal]:
+        return self._list("cluster = ? AND node = ? AND +outcome = ?", *place, Outcome.HELD)
+
+    def held_nodes(self, cluster: str, limit: int) -> list[str]:
+        sql = "SELECT DISTINCT node FROM signals WHERE outcome = ? AND cluster = ? LIMIT ?"
+        return [node for (node,) in self._db.execute(sql, [Outcome.HELD, cluster, limit])]
+
+    def tally_held(self, cluster: str) -> list[Held]:
+        sql = """
+            SELECT node, name, severity, job, json_extract(labels, '$.DCGM_FI_DRIVER_VERSION'),
+                   count(*), sum(resolved_at IS NULL)
+            FROM signals WHERE outcome = ? AND cluster = ? GROUP BY node, name, severity
+        """
+        rows = self._db.execute(sql, [Outcome.HELD, cluster])
+        return [Held(node, name, Severity(rated), *rest) for node, name, rated, *rest in rows]
+
+    def forget(self, before: float, limit: int) -> int:
+        """Those that led to no drain. Says how many went."""
+        old = "received_at < ? AND drain_id IS NULL AND NOT pending AND outcome != ?"
+        sql = f"DELETE FROM signals WHERE id IN (SELECT id FROM signals WHERE {old} LIMIT ?)"
+        return self._db.execute(sql, [before, Outcome.HELD, limit]).rowcount
+
+
+class Storms(Table[Storm]):
+    def latest(self, cluster: str) -> Storm | None:
+        return self._one("cluster = ? ORDER BY id DESC", cluster)
+
+    def raging(self) -> list[Storm]:
+        return self._list("ended_at IS NULL ORDER BY id")
+
+    def of_request(self, request_id: int) -> Storm:
+        return self._list("request_id = ?", request_id)[0]

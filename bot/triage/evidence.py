@@ -1,0 +1,98 @@
+"""Signals that are no fault by themselves: some add up to one, and some only echo an old one."""
+
+from collections.abc import Sequence
+
+from bot.ledger import Ledger
+from bot.model import HARDWARE_KINDS, TRANSIENT_KINDS, Fault, Gpu, Outcome, Severity, Signal
+from bot.prose import duration, shorten, some
+from bot.triage.rating import row_of
+from bot.units import DAY, MINUTE
+from bot.xids import Cause
+
+# Two could be one user trying again.
+JOBS_TO_BLAME_THE_GPU, JOBS_WITHIN = 3, 7 * DAY
+_HAND_OVER = 10 * MINUTE
+
+
+def is_weak(ledger: Ledger, signal: Signal) -> bool:
+    if row := row_of(signal, ledger.site.signals):
+        return row.cause in (Cause.HARDWARE, Cause.APPLICATION)
+    return signal.kind in HARDWARE_KINDS | TRANSIENT_KINDS
+
+
+def adds_up(ledger: Ledger, signal: Signal) -> Fault | None:
+    """The fault that this weak signal completes, with others since the node's last repair."""
+    by_application = _is_applications(ledger, signal)
+    within = JOBS_WITHIN if by_application else ledger.site.signals.correlate_within
+    repair = ledger.store.drains.last_returned(signal.place)
+    since = (repair and repair.closed_at) or 0
+    earlier = ledger.store.signals.weak(signal.place, max(since, ledger.now - JOBS_WITHIN))
+    found = [
+        each for each in (*earlier, signal) if _is_applications(ledger, each) == by_application
+    ]
+    if by_application:
+        return _recurs(signal, found)
+    # An alert that is still firing is as recent as any. A kernel line never stops.
+    lasting = [each for each in found if each.labels and each.resolved_at is None]
+    recent = [
+        each for each in found if (each.resolved_at or each.received_at) >= ledger.now - within
+    ]
+    return _correlates(signal, [*lasting, *recent], within)
+
+
+def _is_applications(ledger: Ledger, signal: Signal) -> bool:
+    row = row_of(signal, ledger.site.signals)
+    return row is not None and row.cause is Cause.APPLICATION
+
+
+def _recurs(signal: Signal, found: Sequence[Signal]) -> Fault | None:
+    same = [each for each in found if each.name == signal.name and each.gpu.is_same_as(signal.gpu)]
+    if len(jobs := sorted({each.job for each in same} - {""})) < JOBS_TO_BLAME_THE_GPU:
+        return None
+    summary = (
+        f"{signal.gpu.label}: {signal.name} is usually the application's doing, but has come under "
+        f"{len(jobs)} different jobs ({some(jobs)}), which points at the GPU"
+    )
+    return _fault(signal, signal.name, signal.kind, summary, signal.gpu)
+
+
+def _correlates(signal: Signal, found: Sequence[Signal], within: float) -> Fault | None:
+    if len(kinds := {each.kind: each for each in found}) < 2:
+        return None
+    one_gpu = all(each.gpu.is_same_as(signal.gpu) for each in kinds.values())
+    parts = [shorten(each.summary.rstrip("."), 150) for each in kinds.values()]
+    summary = (
+        f"{signal.gpu.label if one_gpu else 'This node'} shows {len(kinds)} kinds of weak signal "
+        f"within {duration(within)}, which add up to a fault: {'; '.join(parts)}"
+    )
+    return _fault(signal, "weak signals", "correlated", summary, signal.gpu if one_gpu else Gpu())
+
+
+def _fault(signal: Signal, name: str, kind: str, summary: str, gpu: Gpu) -> Fault:
+    return Fault(
+        name=name,
+        kind=kind,
+        severity=Severity.WARNING,
+        summary=summary,
+        gpu=gpu,
+        since=signal.started_at,
+        last_at=signal.started_at,
+    )
+
+
+def is_stale(ledger: Ledger, signal: Signal) -> bool:
+    """The kernel's log and the exporter's gauge both keep an Xid long after its repair."""
+    if not (signal.line or signal.xid):
+        return False
+    repair = ledger.store.drains.last_returned(signal.place)
+    if not (repair and repair.closed_at):
+        return False
+    if signal.started_at < repair.closed_at - 1:
+        return True
+    # A gauge's series, and so its alert, starts afresh with each job that lands on the GPU.
+    last_word = max(repair.closed_at, signal.started_at - _HAND_OVER)
+    return not signal.line and any(
+        earlier.job != signal.job and earlier.gpu.is_same_as(signal.gpu)
+        for earlier in ledger.store.signals.firing_at(signal.place, signal.name, last_word)
+        if earlier.outcome is Outcome.STALE or earlier.drain_id == repair.id
+    )

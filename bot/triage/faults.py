@@ -1,0 +1,87 @@
+"""A fault opens a proposal, or joins its node's open drain; and what follows when it clears."""
+
+from bot.desk.closing import fail_checks
+from bot.ledger import Ledger
+from bot.lifecycle import State
+from bot.model import Drain, Fault, Node, Origin, Request, Severity, Signal, revised
+from bot.prose import shorten
+
+# Xids from one GPU that are this close are one incident.
+BURST = 60.0
+
+
+def propose(ledger: Ledger, request: Request, node: Node, fault: Fault) -> Drain:
+    drain = ledger.open_drain(request, node, State.PROPOSED, fault.summary, faults=(fault,))
+    if fault.severity is Severity.CRITICAL:
+        ledger.call_for_a_person(drain)
+    return drain
+
+
+def join(ledger: Ledger, drain: Drain, fault: Fault) -> None:
+    """Only a new kind of fault, or a worse one, is worth a message."""
+    was = drain.severity
+    if merge(ledger, drain, fault):
+        text = f"New {fault.severity} signal: {fault.summary}"
+        ledger.record(drain, "signal", text, reason=fault.summary)
+    if drain.state is State.VALIDATING:
+        fail_checks(ledger, drain, f"a fault came during the checks: {fault.summary}")
+    elif drain.ending and fault.severity is Severity.CRITICAL:
+        ledger.change(drain, ending=None)
+        ledger.record(drain, "cancel_void", "A critical fault came first, so the node stays out.")
+        ledger.call_for_a_person(drain)
+    elif drain.severity is not was and drain.state not in (State.OUT_OF_SERVICE, State.ADOPTED):
+        if drain.state is State.PROPOSED:
+            ledger.change(drain, reason=fault.summary)
+        ledger.call_for_a_person(drain)
+
+
+def merge(ledger: Ledger, drain: Drain, fault: Fault) -> bool:
+    """Says whether it is news."""
+    known = next((each for each in drain.faults if each.name == fault.name), None)
+    is_news = known is None or fault.severity.rank > known.severity.rank
+    if is_news:
+        fault = revised(fault, revision=ledger.revision(drain.request_id))
+    if known:
+        same_burst = (
+            fault.kind == "xid"
+            and known.gpu.is_same_as(fault.gpu)
+            and abs(fault.last_at - known.last_at) < BURST
+        )
+        fault = revised(
+            fault if is_news else known,
+            count=known.count + (not same_burst),
+            last_at=max(known.last_at, fault.last_at),
+            firing=known.firing or fault.firing,
+            slowdown=fault.slowdown or known.slowdown,
+            dooms=known.dooms or fault.dooms,
+        )
+    faults = {each.name: each for each in (*drain.faults, fault)}.values()
+    ledger.change(drain, faults=tuple(sorted(faults, key=lambda each: -each.severity.rank)))
+    return is_news
+
+
+def clear(ledger: Ledger, signal: Signal) -> None:
+    store = ledger.store
+    drain = store.drains.get(signal.drain_id) if signal.drain_id else None
+    if not drain or not drain.state.is_open or store.signals.is_firing(drain, signal.name):
+        return
+    faults = tuple(
+        revised(fault, firing=False) if fault.name == signal.name else fault
+        for fault in drain.faults
+    )
+    if faults == drain.faults:
+        return
+    ledger.change(drain, faults=faults)
+    by_a_person = store.requests[drain.request_id].origin is Origin.PERSON
+    unanswered = drain.state is State.PROPOSED or (
+        drain.state is State.QUEUED and not drain.decision
+    )
+    if unanswered and not by_a_person and all(fault.has_passed for fault in faults):
+        text = "Withdrawn: the signal cleared before anyone answered."
+        ledger.transition(drain, State.WITHDRAWN, text)
+        return
+    stays = "the proposal stays open" if drain.state is State.PROPOSED else "nothing changes"
+    if drain.state is State.ADOPTED:
+        stays = "the node stays out, as someone else left it"
+    text = f"The alert has resolved: {shorten(signal.summary, 150)}. That is no repair, so {stays}."
+    ledger.record(drain, "signal_resolved", text)

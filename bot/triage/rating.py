@@ -1,0 +1,49 @@
+"""How serious a signal is: by the site's map of alerts, else the Xid table, else its own word."""
+
+from bot import xids
+from bot.config import AlertRule, SignalSettings
+from bot.model import HARDWARE_KINDS, Fault, Severity, Signal
+from bot.xids import Cause
+
+_NO_RULE = AlertRule()
+
+
+def rule_for(signal: Signal, settings: SignalSettings) -> AlertRule:
+    return settings.alerts.get(signal.labels.get("alertname", signal.name), _NO_RULE)
+
+
+def row_of(signal: Signal, settings: SignalSettings) -> xids.Row | None:
+    if signal.sxid is not None:
+        return settings.table.row(signal.sxid, switch=True)
+    return None if signal.xid is None else settings.table.row(signal.xid)
+
+
+def rate(signal: Signal, settings: SignalSettings) -> tuple[str, Severity]:
+    kind, severity = signal.given or (signal.kind, signal.severity)
+    rule, row = rule_for(signal, settings), row_of(signal, settings)
+    own = settings.xid.get(signal.xid or 0) or settings.sxid.get(signal.sxid or 0)
+    # A kernel line was rated as it was read, with its own words to go by too.
+    overridden = own and "severity" in own.model_fields_set
+    if row and row.cause is not Cause.UNKNOWN and (overridden or not signal.line):
+        severity = row.severity
+    return rule.kind or kind, rule.severity or severity
+
+
+def fault_of(signal: Signal, settings: SignalSettings) -> Fault:
+    row, summary = row_of(signal, settings), signal.summary
+    if row and row.meaning.casefold() not in summary.casefold():
+        summary = f"{summary.rstrip('.')}: {row.meaning}"
+    return Fault(
+        name=signal.name,
+        kind=signal.kind,
+        severity=signal.severity,
+        summary=summary,
+        gpu=signal.gpu,
+        since=signal.started_at,
+        last_at=signal.started_at,
+        known=row.cause is not Cause.UNKNOWN if row else signal.kind in HARDWARE_KINDS,
+        next_step=row.next_step if row else "",
+        slowdown=signal.slowdown,
+        dooms=signal.kind == "missing-gpu" or bool(row and row.dooms),
+        firing=signal.resolved_at is None,
+    )

@@ -1,0 +1,86 @@
+"""What the stored signals would have proposed under another configuration. It writes nothing."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import groupby
+from pathlib import Path
+
+from bot import reminders
+from bot.config import Site
+from bot.fleet import Fleet
+from bot.ledger import Books, Ledger
+from bot.lifecycle import State
+from bot.model import Actor, Node, Outcome, Role, Signal, revised
+from bot.reconciler.automation import policy_for
+from bot.store import Store
+from bot.triage import storms
+from bot.triage.sorting import Sorter
+
+
+@dataclass(frozen=True)
+class Proposal:
+    at: float
+    cluster: str
+    node: str
+    """Empty for a storm."""
+    severity: str
+    reason: str
+    automation: str
+    is_new: bool
+    """It was not proposed at the time."""
+
+
+def replay(real: Store, site: Site, since: float) -> Iterator[Proposal]:
+    now = since
+    fleet = Fleet(site.clusters, (), lambda: now)
+    fleet.unread.clear()
+    with closing(Store(Path(":memory:"))) as store:
+        books = Books(store, site, lambda: now)
+        stored = (
+            each for each in real.signals.received_since(since) if each.cluster in site.clusters
+        )
+        for moment, batch in groupby(stored, key=lambda signal: signal.received_at):
+            now = moment
+            with books.open(Actor("replay", Role.APPROVER)) as ledger:
+                _catch_up(ledger, real, fleet)
+                found = list(_sort(ledger, fleet, list(batch)))
+            yield from found
+
+
+def _catch_up(ledger: Ledger, real: Store, fleet: Fleet) -> None:
+    """No one answers here: a proposal ends when its node's real drain did, a storm in its time."""
+    reminders.expire(ledger)
+    for drain in ledger.store.drains.proposed():
+        past = real.drains.at(drain.place, 0)
+        if any(drain.opened_at < (each.closed_at or 0) <= ledger.now for each in past):
+            ledger.transition(drain, State.CANCELLED)
+    for storm in ledger.store.storms.raging():
+        if ledger.now > storm.began_at + ledger.site.policy(storm.cluster).storm.within:
+            storms.dismiss(ledger, fleet, storm)
+
+
+def _sort(ledger: Ledger, fleet: Fleet, batch: list[Signal]) -> Iterator[Proposal]:
+    store, copies = ledger.store, []
+    for signal in batch:
+        fleet.nodes[signal.cluster].setdefault(signal.node, Node(signal.node))
+        afresh = {"outcome": None, "drain_id": None, "resolved_at": None, "pending": True}
+        where = {"hints": (signal.node,), "cluster_hint": signal.cluster}
+        copies.append(store.signals.add(revised(signal, **afresh, **where)))
+    told = {drain.id for drain in store.drains.proposed()}
+    Sorter(ledger, fleet).sort(copies)
+    proposed = {
+        signal.place for signal in batch if signal.drain_id or signal.outcome is Outcome.HELD
+    }
+    for storm in store.storms.raging():
+        if storm.began_at == ledger.now:
+            reason = f"a storm of {', '.join(storm.names)}"
+            yield Proposal(ledger.now, storm.cluster, "", "storm", reason, "", not proposed)
+    for drain in store.drains.proposed():
+        if drain.id not in told:
+            actor = policy_for(drain, ledger.site.policy(drain.cluster))
+            automation = actor.id.removeprefix("policy:") if actor else ""
+            is_new = drain.place not in proposed
+            yield Proposal(
+                ledger.now, *drain.place, drain.severity, drain.reason, automation, is_new
+            )

@@ -1,0 +1,45 @@
+"""Signals that belong to no one node get one notice a day, never silence."""
+
+from collections.abc import Sequence
+
+from bot.fleet import Fleet, suggest
+from bot.ledger import Ledger
+from bot.model import Outcome, Place, Signal
+from bot.prose import literal, shorten, some
+from bot.units import DAY
+
+NO_DATA = "no-data"
+"""The kind of an alert that says that monitoring itself has failed."""
+
+
+def announce(ledger: Ledger, fleet: Fleet, strays: Sequence[tuple[Signal, list[Place]]]) -> None:
+    """One notice for the batch. Each signal comes with the nodes that it could mean."""
+    if not strays:
+        return
+    told = set(ledger.store.signals.unmatched_since(ledger.now - DAY))
+    news = []
+    for signal, places in strays:
+        about = (signal.name, signal.hints[0] if signal.hints else None)
+        if about not in told and signal.outcome is None:
+            news.append((signal, places))
+        told.add(about)
+        ledger.store.signals.change(signal, pending=False, outcome=Outcome.UNMATCHED)
+    if news:
+        first = [_explain(fleet, *stray) for stray in news[:5]]
+        ledger.announce("unmatched", some(first + [""] * (len(news) - len(first)), 5, " "))
+
+
+def _explain(fleet: Fleet, signal: Signal, places: Sequence[Place]) -> str:
+    alert = f"The {signal.severity} alert “{shorten(signal.summary, 150)}”"
+    if signal.kind == NO_DATA:
+        return f"{alert} says that its rule got no data. That is no node's fault, but may hide one."
+    if not signal.hints:
+        return f"{alert} matches no node, since it names none. Give it a {literal('node')} label."
+    name = literal(shorten(signal.hints[0], 80))
+    if places:
+        choices = some([literal("/".join(place)) for place in places], 4, " or ")
+        return (
+            f"{alert} names {name}, which could be {choices}. Give it a {literal('cluster')} label."
+        )
+    known = (node for nodes in fleet.nodes.values() for node in nodes)
+    return f"{alert} names {name}, which matches no node.{suggest(signal.hints[0], known)}"

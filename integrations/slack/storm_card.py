@@ -1,0 +1,80 @@
+"""A storm's one card: what its nodes share, and the two things that a person can do."""
+
+from pydantic import BaseModel
+
+from bot.prose import count, literal, when, who
+from bot.triage.storms import Overview
+from integrations.slack.blocks import (
+    Block,
+    Post,
+    button,
+    context,
+    mention,
+    names,
+    say,
+    section,
+    sections,
+)
+from integrations.slack.settings import SlackSettings
+
+TAKE_WORST, DISMISS = "storm_take_worst", "storm_dismiss"
+_MAX_VALUE = 1900
+
+
+class StormTicket(BaseModel):
+    storm: int
+    nodes: list[str] = []
+
+
+def draw_storm(view: Overview, slack: SlackSettings, *, dry_run: bool) -> Post:
+    storm, rehearsal = view.storm, "[dry run] " * dry_run
+    if storm.ended_at is not None:
+        text = say(f"{rehearsal}The alert storm in {storm.cluster} is over")
+        ended = say(
+            f"{when(storm.began_at)} to {when(storm.ended_at)}, ended by {who(storm.ended_by)}"
+        )
+        return Post(f"⚪ {text}", [section(f"⚪ *{text}*"), context(ended)])
+    call = f"  {mention(slack.mention)}" if slack.mention else ""
+    heading = (
+        f"🌩️ *{rehearsal}Alert storm in {say(storm.cluster)}: {count(view.nodes, 'node')} "
+        f"held*{call}"
+    )
+    ticket = StormTicket(storm=storm.id, nodes=view.worst)
+    while len(ticket.model_dump_json()) > _MAX_VALUE:
+        ticket.nodes.pop()
+    worst = say(f"The worst that the limits have room for: {names(ticket.nodes, 900)}", 1200)
+    blocks = [
+        section(heading),
+        context(
+            say(f"since {when(storm.began_at)}"),
+            f"{view.firing:,} of {view.alerts:,} alerts still firing",
+        ),
+        section(
+            "So many at once makes the signal the suspect. *Automation is off*, and these "
+            "nodes get "
+            "no cards. Dismiss ends the storm, and proposes the faults that are still live."
+        ),
+        *sections([_shared(view), worst if ticket.nodes else ""]),
+        {"type": "actions", "elements": _buttons(ticket)},
+    ]
+    return Post(heading, blocks)
+
+
+def _shared(view: Overview) -> str:
+    lines = [
+        f"• {what}: "
+        + say(", ".join(f"{literal(value)} on {nodes:,}" for value, nodes in found), 300)
+        for what, found in view.shared.items()
+        if what == "alert" or found[0][1] * 3 >= view.nodes
+    ]
+    if view.storm.job:
+        lines.append(say(f"• job: most of them run {view.storm.job}", 300))
+    return "\n".join(["*What they share:*", *lines]) if lines else ""
+
+
+def _buttons(ticket: StormTicket) -> list[Block]:
+    dismiss = button(DISMISS, "Dismiss", StormTicket(storm=ticket.storm).model_dump_json())
+    if not ticket.nodes:
+        return [dismiss]
+    text = f"Take the worst: cordon {len(ticket.nodes)}"
+    return [button(TAKE_WORST, text, ticket.model_dump_json()), dismiss]

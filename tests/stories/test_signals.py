@@ -1,0 +1,160 @@
+"""Which signals deserve a card: Xids, weak signals that add up, echoes, and repeat offenders."""
+
+import json
+from dataclasses import replace
+
+import pytest
+
+from bot.config import SignalSettings
+from bot.export import timestamp
+from bot.triage.replay import replay
+from tests.labs.peers import sample
+from tests.world import alert, gpu_nodes
+
+
+def xid(code, pid=4000, pci="0000:3b:00", at="[ 512.000001]"):
+    return f"{at} NVRM: Xid (PCI:{pci}): {code}, pid={pid}, name=python, what it said\n"
+
+
+async def repair(world):
+    await world.choose("Stop now")
+    await world.click("Return")
+    assert world.state() == "returned"
+
+
+async def test_hardware_xid_proposes_with_its_meaning_and_a_flood_of_45_hides_nothing(world):
+    await world.kernel_log("".join(xid(45, pid) for pid in range(500)))
+    assert world.slack.messages == []
+    await world.kernel_log("".join(xid(79, at=f"[ 600.00000{n}]") for n in range(5)) + xid(45, 1))
+    [card] = world.slack.messages
+    assert "off the bus" in card.content and "Next:" in card.content
+    assert "incidents" not in card.content
+
+
+async def test_table_outranks_an_alerts_own_severity_and_the_site_outranks_the_table(start):
+    world = await start(site={"signals": {"xid": {"31": {"severity": "critical"}}}})
+    for node, code in (("gpu01", "13"), ("gpu05", "31"), ("gpu09", "48")):
+        await world.alert(node, "critical" if code == "13" else "info", err_code=code)
+    assert [drain.node for drain in world.store.drains.open()] == ["gpu05", "gpu09"]
+
+
+async def test_unknown_code_is_shown_once_and_automation_never_acts_on_it(start):
+    world = await start(auto_cordon=["critical", "xid"])
+    await world.kernel_log(xid(999) + xid(999, 2))
+    assert ["Xid 999" in message.content for message in world.slack.messages] == [True]
+    await world.alert(severity="critical", err_code="999")
+    assert world.state() == "proposed"
+
+
+async def test_applications_xid_counts_only_on_one_gpu_under_different_jobs(world):
+    await world.kernel_log("".join(xid(13, at=f"[ 9.{n:06}]") for n in range(16)))
+    await world.kernel_log("".join(xid(13, 5000 + n, f"0000:{n}b:00") for n in range(4, 9)))
+    await world.kernel_log(xid(13, 2))
+    assert world.state() is None
+    await world.kernel_log(xid(13, 3))
+    assert "3 different jobs" in world.card().content
+
+
+async def test_log_sent_again_or_an_old_line_after_the_repair_opens_nothing(world):
+    await world.kernel_log(xid(79))
+    await world.wait("1h")
+    await repair(world)
+    await world.kernel_log(xid(79) + xid(48, at="2026-03-02T11:00:00+00:00 gpu01 kernel:"))
+    assert world.state() == "returned"
+    await world.kernel_log(xid(79) + xid(79, at="[ 99999.1]"))
+    assert "after the node's return from repair" in world.card().content
+
+
+async def test_stale_gauge_under_each_new_job_opens_nothing_but_a_new_xid_does(world):
+    def gauge(pod, **more):
+        return alert("gpu01", err_code="48", gpu="1", exported_pod=pod, **more)
+
+    await world.alerts([gauge("a")])
+    await repair(world)
+    await world.wait("1h")
+    second = gauge("b", starts_at=timestamp(world.now))
+    await world.alerts([gauge("a", status="resolved"), second])
+    assert world.state() == "returned"
+    await world.alerts([second | {"status": "resolved"}])
+    await world.wait("1h")
+    await world.alerts([gauge("c", starts_at=timestamp(world.now))])
+    assert world.state() == "proposed"
+
+
+async def test_weak_signals_of_different_kinds_add_up_and_the_card_says_which(world):
+    gpu = {"gpu": "3", "pci_bus_id": "00000000:3B:00.0"}
+    for name in ("Crc", "Replay"):
+        await world.alert(severity="info", name=name, kind="nvlink", **gpu)
+    await world.kernel_log(xid(13) + xid(45))
+    assert world.state() is None
+    await world.kernel_log(xid(92))
+    for part in ("2 kinds of weak signal", "is firing", "Xid 92"):
+        assert part in world.card().content
+
+
+async def test_weak_signals_far_apart_do_not(world):
+    await world.kernel_log(xid(92))
+    await world.wait("2h")
+    await world.alert(severity="info", kind="nvlink")
+    assert world.state() is None
+
+
+async def test_site_maps_and_ignores_its_own_alerts(start):
+    rules = {"Hot": {"kind": "thermal", "severity": "critical"}, "Watchdog": {"ignore": True}}
+    world = await start(site={"signals": {"alerts": rules}})
+    await world.alerts([alert("nowhere", name="Watchdog"), alert("gpu01", "info", "Hot")])
+    assert world.calls() == world.slack.messages == [world.card()]
+    await world.alert("gpu01", "info", "Hot", status="resolved")
+    assert world.state() == "withdrawn"
+
+
+async def test_grafanas_no_data_is_a_notice_and_no_nodes_fault(world):
+    await world.alert(severity="critical", name="DatasourceNoData")
+    assert (world.state(), ["no data" in each.content for each in world.notices()]) == (
+        None,
+        [True],
+    )
+
+
+async def test_third_fault_of_one_gpu_says_to_start_an_rma(world):
+    for number in range(3):
+        await world.wait("1h")
+        await world.alert(err_code="79", UUID="GPU-1", starts_at=timestamp(world.now))
+        assert ("start an RMA" in world.card().content) == (number == 2)
+        before = world.card().content
+        await repair(world)
+    assert "out 2 times before in 30 days  ·  2 of them for this GPU" in before
+
+
+async def test_real_webhooks_in_their_order_give_one_drain_a_node(start):
+    nodes = [replace(n, name=f"gpu-node-0{42 + i}") for i, n in enumerate(gpu_nodes(2, 1))]
+    world = await start(nodes=nodes)
+    for path in sorted(sample("alerts").glob("alertmanager-*.json")):
+        await world.alerts(json.loads(path.read_text())["alerts"])
+    faults = [[fault.name for fault in drain.faults] for drain in world.store.drains.open()]
+    assert ("Xid 48" in faults[0], "Xid 45" in faults[0], "Xid 79" in faults[1]) == (
+        True,
+        False,
+        True,
+    )
+    assert len(world.cards()) == 2
+
+
+@pytest.mark.parametrize(
+    ("severity", "nodes"), [("info", ["gpu05"]), ("critical", ["gpu01", "gpu05"])]
+)
+async def test_replay_shows_what_another_configuration_would_have_proposed(world, severity, nodes):
+    await world.kernel_log(xid(92))
+    await world.wait("1h")
+    await world.alert("gpu05")
+    log = list(world.store.log.entries())
+    site = replace(world.bot.site, signals=SignalSettings(xid={92: {"severity": severity}}))
+    found = [(each.node, each.is_new) for each in replay(world.store, site, 0)]
+    assert found == [(node, node == "gpu01") for node in nodes]
+    assert list(world.store.log.entries()) == log
+
+
+async def test_old_signals_go_unless_a_drain_came_of_them(world):
+    await world.alerts([alert("gpu01", "critical"), alert("gpu02", "info")])
+    await world.restart(after="31d")
+    assert [signal.node for signal in world.store.signals.all()] == ["gpu01"]

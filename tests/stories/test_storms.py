@@ -1,0 +1,107 @@
+"""Automation, its limits, and what happens when many nodes alert together."""
+
+import pytest
+
+from tests.world import MEMBER, alert, gpu_nodes
+
+
+def faults(numbers, severity="critical", kind="nvlink", **labels):
+    return [alert(f"gpu{n:02}", severity, kind=kind, **labels) for n in numbers]
+
+
+@pytest.fixture
+def fleet(start):
+    return lambda **policy: start(nodes=gpu_nodes(40, per_rack=1), **policy)
+
+
+def cordoned(world):
+    return [node for node in world.bot.fleet.nodes["train"] if not world.cluster.is_open(node)]
+
+
+async def test_severity_stands_only_for_hardware_faults_that_the_bot_knows(fleet):
+    world = await fleet(auto_cordon=["critical", "fan"])
+    await world.alerts(faults([1]) + faults([2], kind="") + faults([3], "warning"))
+    await world.alerts(faults([4], kind="thermal") + faults([5], "warning", "fan"))
+    assert cordoned(world) == ["gpu01", "gpu05"]
+    await world.wait("6m")
+    assert ["gpu01"] in [page["nodes"] for page in world.pages]
+
+
+async def test_slow_trickle_is_stopped_by_the_hourly_budget_and_then_the_limit(fleet):
+    world = await fleet(auto_cordon=["critical"], max_per_hour=3, max_out=5)
+    for number in range(1, 10):
+        await world.alerts(faults([number]))
+        await world.wait("6m")
+    assert len(cordoned(world)) == 3
+    await world.wait("4h")
+    assert len(cordoned(world)) == 5
+
+
+async def test_storm_is_one_card_that_says_what_they_share_and_touches_nothing(fleet):
+    world = await fleet(auto_approve=["critical"])
+    world.cluster.submit([f"gpu{n:02}" for n in range(1, 31)], name="llama")
+    await world.alerts(faults(range(1, 31), DCGM_FI_DRIVER_VERSION="580.65"))
+    await world.wait("59m")
+    [card] = world.slack.messages
+    for shared in ("30 nodes", "GpuEccErrors on 30", "580.65 on 30", "llama"):
+        assert shared in card.content
+    assert (world.cluster.writes, len(world.pages)) == ([], 1)
+    await world.wait("2h")
+    assert len(world.calls()) == 3
+
+
+async def test_storm_voids_what_automation_had_not_yet_acted_on(fleet):
+    world = await fleet(auto_approve=["critical"], max_out=2)
+    job = world.cluster.submit(["gpu01"])
+    for number in range(1, 12):
+        await world.alerts(faults([number]))
+        await world.wait("1s")
+    await world.wait("2s")
+    await world.click("Dismiss")
+    await world.wait("5h")
+    assert (job.stops, cordoned(world), world.state("gpu03")) == (0, ["gpu01", "gpu02"], "proposed")
+
+
+async def test_the_worst_are_taken_within_the_limits(fleet):
+    world = await fleet(max_out=2)
+    await world.alerts(faults(range(1, 31), "warning") + faults([17, 23], gpu="1"))
+    storm = world.stale()
+    assert "Only an approver" in await world.click("Take the worst", storm, MEMBER)
+    await world.click("Take the worst", storm)
+    assert "already" in await world.click("Take the worst", storm)
+    assert cordoned(world) == ["gpu17", "gpu23"]
+
+
+async def test_different_critical_fault_gets_its_own_card_but_no_automation(fleet):
+    world = await fleet(auto_cordon=["critical"])
+    await world.alerts(faults(range(1, 31)))
+    await world.alerts(faults([35], name="OffTheBus") + faults([36], "warning", name="Fan"))
+    assert (world.state("gpu35"), world.state("gpu36"), len(world.cards())) == ("proposed", None, 2)
+
+
+async def test_after_a_storm_only_live_faults_are_proposed_on_one_card(fleet):
+    world = await fleet(auto_cordon=["critical", "thermal"])
+    hot = faults(range(1, 21), kind="thermal", name="Hot")
+    await world.alerts(hot + faults([30], "warning"))
+    await world.alerts(
+        [each | {"status": "resolved"} for each in hot[1:] + faults([30], "warning")]
+    )
+    await world.click("Dismiss")
+    assert [drain.node for drain in world.store.drains.open()] == ["gpu01", "gpu30"]
+    assert (len(world.cards()), cordoned(world)) == (2, [])
+
+
+async def test_alerts_from_one_rack_or_one_job_share_a_card(world):
+    world.cluster.submit(["gpu09", "gpu13"])
+    await world.alerts(faults([1, 2, 9, 13, 17]))
+    assert (
+        sorted(card.buttons[0] for card in world.cards()) == ["Approve"] + ["Approve (2 nodes)"] * 2
+    )
+
+
+async def test_alerts_on_nodes_that_are_down_make_no_card_no_call_and_no_storm(world):
+    for number in range(1, 16):
+        world.cluster.drain_by_hand(f"gpu{number:02}", "power cut")
+    await world.wait("1m")
+    await world.alerts(faults(range(1, 16)))
+    assert (len(world.cards()), world.calls()) == (1, [])

@@ -58,7 +58,8 @@ async def test_failing_gpus_get_one_card_each_and_noise_gets_none(slurm, make_bo
         exporter.set(FAILING, 3, SBE, 430)
         card = await bot.card(f"Drain {FAILING}?")
         assert "GPU 3: correctable memory errors are accelerating" in card.content
-        await bot.until(lambda: re.search(r"12 → 34\d an hour,? ▁▁▁▁▁█", card.content))
+        # An error near the edge of an hour may fall on either side of it.
+        await bot.until(lambda: re.search(r"1[123] → 3[34]\d an hour ▁▁▁▁▁█", card.content))
 
         exporter.set(FAILING, 3, "ECC_DBE_VOL_TOTAL", 1)
         await bot.until(lambda: "an uncorrectable memory error" in card.content)

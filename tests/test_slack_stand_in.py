@@ -297,6 +297,7 @@ async def test_refusals_carry_slacks_error_codes(slack, client):
     update = {"channel": slack.channel, "ts": ts}
     assert await error_of(client.chat_update(**update, text="x" * 4001)) == "msg_too_long"
     slack.delete(slack.posts()[0])
+    slack.scopes.remove("users:read.email")
     calls = {
         "message_not_found": client.chat_update(**update, text="y"),
         "invalid_auth": client.auth_test(token="xoxb-wrong"),
@@ -310,7 +311,6 @@ async def test_refusals_carry_slacks_error_codes(slack, client):
 
 
 async def test_people_and_groups_can_be_looked_up_with_the_scopes(slack, client):
-    slack.scopes.add("users:read.email")
     slack.emails["ana@example.com"], slack.groups["S0ONCALL"] = ANA, [BEN]
     assert "users:read.email" in (await client.auth_test()).headers["x-oauth-scopes"]
     assert (await client.users_lookupByEmail(email="ana@example.com"))["user"]["id"] == ANA
@@ -333,6 +333,125 @@ async def test_an_outage_and_a_rate_limit_post_nothing_but_a_lost_reply_does(sla
     slack.lose_next_reply("chat.postMessage")
     await failure(aiohttp.ClientConnectionError)
     assert len(slack.posts()) == 1
+
+
+async def test_an_uploaded_file_shows_in_its_thread(slack, client):
+    root, data = post(slack, text="root")["ts"], b"x" * 2_000_000
+    await client.files_upload_v2(
+        filename="rma.txt", file=data, channel=slack.channel, thread_ts=root, initial_comment="*Hi*"
+    )
+    [file] = slack.files
+    assert (file.name, file.data, file.message.content) == ("rma.txt", data, "Hi\nrma.txt")
+    assert slack.thread(slack.posts()[0]) == [file.message]
+
+
+def test_an_upload_completes_once_with_all_its_bytes_in_a_channel_the_bot_is_in(slack):
+    def begin(**args):
+        return slack.call("files.getUploadURLExternal", args, slack.bot_token).body
+
+    def complete(**change):
+        args = {"files": [{"id": begun["file_id"]}], "channel_id": slack.channel} | change
+        return slack.call("files.completeUploadExternal", args, slack.bot_token).body.get("error")
+
+    assert begin(filename="a", length=0)["error"] == begin(length=2)["error"] == "invalid_arguments"
+    begun = begin(filename="a.txt", length=2)
+    key = begun["upload_url"].rpartition("/")[2]
+    assert slack.upload(key, b"long").status == slack.upload("other", b"ok").status == 400
+    slack.fail_next("upload_url", "internal_error")
+    assert (slack.upload(key, b"ok").status, complete()) == (500, "file_not_found")
+    assert slack.upload(key, b"ok").status == 200
+    assert (complete(files=[]), complete(channel_id=ANA)) == (
+        "invalid_arguments",
+        "channel_not_found",
+    )
+    slack.invited = False
+    assert (complete(), slack.files) == ("not_in_channel", [])
+    slack.invited = True
+    assert [complete(), complete()] == [None, "file_not_found"]
+    assert [m.content for m in slack.posts()] == ["a.txt"]
+    slack.scopes.remove("files:write")
+    assert begin(filename="a", length=1)["error"] == "missing_scope"
+
+
+def home(*blocks):
+    return {"type": "home", "blocks": list(blocks)}
+
+
+def publish(slack, view, **args):
+    return slack.call("views.publish", {"user_id": ANA, "view": view, **args}, slack.bot_token).body
+
+
+async def test_opening_home_lets_the_app_publish_one_for_that_person(slack, app):
+    published = asyncio.Event()
+
+    @app.event("app_home_opened")
+    async def _(event, client):
+        view = home({"type": "header", "text": plain("Fleet")}, {"type": "divider"}, *CARD)
+        await client.views_publish(user_id=event["user"], view=view)
+        published.set()
+
+    await slack.open_home(ANA)
+    await asyncio.wait_for(published.wait(), 5)
+    assert slack.home(ANA).content == "Fleet\n---\nDrain gpu01?\nApprove now"
+    with pytest.raises(LookupError, match="no Home tab"):
+        slack.home(BEN)
+
+
+async def test_a_click_at_home_picks_its_row_and_carries_no_message(slack):
+    rows = [
+        section("`gpu01`") | {"accessory": button(value="1")},
+        section("`gpu02`"),
+        section("`gpu03`"),
+        {"type": "context", "elements": [plain("since noon")]},
+        actions(button(value="3")),
+    ]
+    publish(slack, home(*rows))
+    for node, value in [("gpu01", "1"), ("gpu03", "3")]:
+        click = await intercept(slack, slack.click(ANA, slack.home(ANA), "Go", near=node))
+        assert (click["actions"][0]["value"], click["container"]["type"]) == (value, "view")
+        assert not click.keys() & {"channel", "message", "response_url"}
+    with pytest.raises(LookupError, match="near 'gpu02'"):
+        await slack.click(ANA, slack.home(ANA), "Go", near="gpu02")
+
+
+def test_a_home_tab_that_is_malformed_late_or_switched_off_is_refused(slack):
+    old, _ = (publish(slack, home(section(text)))["view"]["hash"] for text in ("old", "new"))
+    for view in [FORM, home(chart(1)), home(*[{"type": "divider"}] * 101)]:
+        assert publish(slack, view)["error"] == "invalid_arguments"
+    assert publish(slack, home(), hash=old)["error"] == "hash_conflict"
+    slack.home_tab = False
+    assert (publish(slack, home())["error"], slack.home(ANA).content) == ("not_enabled", "new")
+
+
+async def test_validation_points_at_what_is_wrong_and_posts_nothing(slack, client):
+    good, bad = [section("é" * 3000)] * 3, [section("x"), section("")]
+    for kind, wrap, pointer in [
+        ("blocks", list, "/1/text/text"),
+        ("message", lambda blocks: {"blocks": blocks}, "/blocks/1/text/text"),
+        ("view", lambda blocks: home(*blocks), "/blocks/1/text/text"),
+    ]:
+        assert (await client.blocks_validate(**{kind: wrap(good)}))["ok"]
+        with pytest.raises(SlackApiError, match=f"invalid_{kind}") as raised:
+            await client.blocks_validate(**{kind: wrap(bad)})
+        assert [error["pointer"] for error in raised.value.response["errors"]] == [pointer]
+    assert slack.messages == slack.rejected == []
+    assert await error_of(client.blocks_validate(blocks=good, view=FORM)) == "invalid_arguments"
+
+
+async def test_channel_info_needs_its_scope_and_tells_whether_the_bot_is_in(slack, client):
+    assert await error_of(client.conversations_info(channel=slack.channel)) == "missing_scope"
+    slack.scopes.add("channels:read")
+    assert (await client.conversations_info(channel=slack.channel))["channel"]["is_member"]
+    slack.invited = False
+    assert not (await client.conversations_info(channel=slack.channel))["channel"]["is_member"]
+    assert post(slack, text="x")["error"] == "not_in_channel"
+
+
+def test_a_chart_reads_as_its_numbers_unless_the_workspace_has_no_charts(slack):
+    post(slack, blocks=[chart(2)])
+    slack.charts = False
+    assert post(slack, blocks=[chart(2)])["error"] == "invalid_blocks"
+    assert [m.content for m in slack.posts()] == ["Alerts\nXid: 0 1, 1 1"]
 
 
 def chart(points):
@@ -449,7 +568,7 @@ def test_content_is_the_text_without_its_markup(slack, markup, read):
     assert slack.posts()[0].content == read
 
 
-@pytest.mark.parametrize("path", ["/api/auth.test", "/response/key", "/socket"])
+@pytest.mark.parametrize("path", ["/api/auth.test", "/response/key", "/upload/key", "/socket"])
 @pytest.mark.parametrize(
     "headers",
     [
@@ -460,6 +579,6 @@ def test_content_is_the_text_without_its_markup(slack, markup, read):
 )
 async def test_requests_from_other_sites_are_refused(server, path, headers):
     async with aiohttp.ClientSession() as session:
-        method = "POST" if "response" in path else "GET"
+        method = "POST" if "key" in path else "GET"
         reply = await session.request(method, server.url + path, headers=headers)
         assert reply.status == 403

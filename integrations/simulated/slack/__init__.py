@@ -4,11 +4,11 @@
 It is written from Slack's documentation, and is strict where that leaves a doubt.
 """
 
-from integrations.simulated.slack.messages import Message
+from integrations.simulated.slack.messages import File, Home, Message
 from integrations.simulated.slack.people import NoAck
 from integrations.simulated.slack.records import Rejection
 from integrations.simulated.slack.server import SlackServer
 from integrations.simulated.slack.web_api import Reply
 from integrations.simulated.slack.workspace import Workspace
 
-__all__ = ["Message", "NoAck", "Rejection", "Reply", "SlackServer", "Workspace"]
+__all__ = ["File", "Home", "Message", "NoAck", "Rejection", "Reply", "SlackServer", "Workspace"]

@@ -34,10 +34,10 @@ class BadPayload(Exception):
         self.error, self.details = error, list(details)
 
 
-def check_blocks(blocks: Any) -> None:
+def check_blocks(blocks: Any, *, charts: bool = True) -> None:
     if not isinstance(blocks, list):
         raise BadPayload("invalid_blocks_format")
-    _enforce(_MESSAGE_BLOCKS, blocks, "/blocks", "invalid_blocks")
+    _enforce(_MESSAGE_BLOCKS if charts else _WITHOUT_CHARTS, blocks, "/blocks", "invalid_blocks")
     size = len(_compact([block for block in blocks if block["type"] not in _OWN_SIZE]))
     if size > MAX_BLOCKS_SIZE:
         raise BadPayload("msg_blocks_too_long", f"{size} characters of blocks")
@@ -46,8 +46,9 @@ def check_blocks(blocks: Any) -> None:
             raise BadPayload("msg_blocks_too_long", f"over {most} characters in {kind} blocks")
 
 
-def check_view(view: Any) -> None:
-    _enforce(_VIEW, view, "/view", "invalid_arguments")
+def check_view(view: Any, *kinds: str) -> None:
+    """`kinds` are those that may be given here: "modal", "home" or both."""
+    _enforce(by_type({kind: _VIEWS[kind] for kind in kinds}), view, "/view", "invalid_arguments")
     if len(_compact(view).encode(errors="replace")) > MAX_VIEW_BYTES:
         raise BadPayload("view_too_large")
 
@@ -166,6 +167,10 @@ def _block(required: dict[str, Rule], *, others: bool = False, **optional: Rule)
     return record(required, others=others, block_id=_ID, **optional)
 
 
+def _distinct(names: list[str]) -> bool:
+    return len(set(names)) == len(names)
+
+
 _POINT = record({"label": string(20), "value": NUMBER})
 _AXES_CHART = in_turn(
     record(
@@ -173,6 +178,14 @@ _AXES_CHART = in_turn(
             "series": array(record({"name": string(20), "data": array(_POINT, 20)}), 12),
             "axis_config": record({"categories": array(string(20), 20)}, others=True),
         }
+    ),
+    holds(
+        lambda chart: _distinct(chart["axis_config"]["categories"]),
+        "categories must be unique",
+    ),
+    holds(
+        lambda chart: _distinct([series["name"] for series in chart["series"]]),
+        "series names must be unique",
     ),
     holds(
         lambda chart: all(
@@ -222,12 +235,12 @@ _TABLES = {
 }
 _MESSAGE_ONLY = {
     "markdown": _block({"text": string(12_000)}),
-    "data_visualization": _block({"title": string(50), "chart": _CHART}),
     "plan": _block({}, others=True, tasks=array(ANYTHING, 50, 0)),
     "task_card": _block(
         {}, others=True, status=holds(lambda status: status != "pending", "only inside a plan")
     ),
 }
+_CHARTS = {"data_visualization": _block({"title": string(50), "chart": _CHART})}
 _MODAL_ONLY = {"alert": _block({"text": _text(200)}, others=True)}
 
 
@@ -249,15 +262,24 @@ def _blocks(kinds: dict[str, Rule], most: int) -> Rule:
     return in_turn(array(by_type(_EVERYWHERE | kinds), most, 0), _across_blocks)
 
 
-_MESSAGE_BLOCKS = _blocks(_TABLES | _MESSAGE_ONLY, 50)
-_VIEW = in_turn(
-    record(
-        {"type": one_of("modal"), "title": _plain(24), "blocks": _blocks(_MODAL_ONLY, 100)},
-        submit=_plain(24),
-        close=_plain(24),
+def _view(required: dict[str, Rule], **optional: Rule) -> Rule:
+    return record(
+        required,
+        others=False,
         callback_id=string(255, 0),
         external_id=string(255, 0),
         private_metadata=string(3000, 0),
+        **optional,
+    )
+
+
+_MESSAGE_BLOCKS = _blocks(_TABLES | _MESSAGE_ONLY | _CHARTS, 50)
+_WITHOUT_CHARTS = _blocks(_TABLES | _MESSAGE_ONLY, 50)
+_MODAL = in_turn(
+    _view(
+        {"title": _plain(24), "blocks": _blocks(_MODAL_ONLY, 100)},
+        submit=_plain(24),
+        close=_plain(24),
         clear_on_close=BOOLEAN,
         notify_on_close=BOOLEAN,
     ),
@@ -266,3 +288,4 @@ _VIEW = in_turn(
         "must define submit to use an input block",
     ),
 )
+_VIEWS = {"modal": _MODAL, "home": _view({"blocks": _blocks(_TABLES, 100)})}

@@ -1,4 +1,4 @@
-"""A message, and what a person would make of it."""
+"""A message or a Home tab, and what a person would make of it."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
@@ -9,38 +9,16 @@ from integrations.simulated.slack import mrkdwn
 Json = dict[str, Any]
 
 
-@dataclass
-class Message:
-    ts: str
-    channel: str
-    text: str = ""
-    blocks: list[Json] = field(default_factory=list)
-    thread_ts: str | None = None
-    broadcast: bool = False
-    metadata: Json | None = None
-    edits: int = 0
-    only_for: str | None = None
-    link_names: bool = False
-    mentions: set[str] = field(default_factory=set)
-    """Who was notified when it was posted. An edit notifies no one: see `named`."""
-    names: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
+class Surface:
+    """Somewhere that blocks are shown."""
+
+    blocks: list[Json]
+    names: Mapping[str, str]
 
     @property
     def content(self) -> str:
-        """What is on the screen, without markup. Blocks hide `text`."""
-        if not self.blocks:
-            return mrkdwn.readable(self.text_spans)
-        return "\n".join(mrkdwn.readable(spans(text, self.names)) for text in texts(self.blocks))
-
-    @property
-    def text_spans(self) -> list[mrkdwn.Span]:
-        return mrkdwn.parse(self.text, self.names, verbatim=not self.link_names)
-
-    @property
-    def named(self) -> set[str]:
-        """Whom it mentions as it now stands: IDs, "channel", "here" or "everyone"."""
-        passages = [self.text_spans, *(spans(text, self.names) for text in texts(self.blocks))]
-        return {target for passage in passages for target in mrkdwn.mentioned(passage)}
+        """What is on the screen, without markup."""
+        return self._readable(self.blocks)
 
     @property
     def buttons(self) -> list[str]:
@@ -59,6 +37,78 @@ class Message:
             for element in elements(block)
             if "action_id" in element
         ]
+
+    def controls_near(self, text: str) -> list[tuple[str, Json]]:
+        """Those of a block that has `text`, and of the actions and context right under it."""
+        block_ids, near = set(), False
+        for block in self.blocks:
+            continues = near and block["type"] in ("actions", "context")
+            if near := continues or text in self._readable([block]):
+                block_ids.add(block["block_id"])
+        return [control for control in self.controls if control[0] in block_ids]
+
+    def _readable(self, blocks: list[Json]) -> str:
+        return "\n".join(mrkdwn.readable(spans(text, self.names)) for text in texts(blocks))
+
+
+@dataclass
+class Message(Surface):
+    ts: str
+    channel: str
+    text: str = ""
+    blocks: list[Json] = field(default_factory=list)
+    thread_ts: str | None = None
+    broadcast: bool = False
+    metadata: Json | None = None
+    edits: int = 0
+    only_for: str | None = None
+    link_names: bool = False
+    files: list["File"] = field(default_factory=list)
+    mentions: set[str] = field(default_factory=set)
+    """Who was notified when it was posted. An edit notifies no one: see `named`."""
+    names: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
+
+    @property
+    def content(self) -> str:
+        """What is on the screen, without markup. Blocks hide `text`."""
+        body = super().content if self.blocks else mrkdwn.readable(self.text_spans)
+        return "\n".join(filter(None, [body, *(file.title for file in self.files)]))
+
+    @property
+    def text_spans(self) -> list[mrkdwn.Span]:
+        return mrkdwn.parse(self.text, self.names, verbatim=not self.link_names)
+
+    @property
+    def named(self) -> set[str]:
+        """Whom it mentions as it now stands: IDs, "channel", "here" or "everyone"."""
+        passages = [self.text_spans, *(spans(text, self.names) for text in texts(self.blocks))]
+        return {target for passage in passages for target in mrkdwn.mentioned(passage)}
+
+
+@dataclass
+class Home(Surface):
+    """One person's Home tab. Publishing again changes it in place, as an edit does a message."""
+
+    view: Json
+    names: Mapping[str, str] = field(default_factory=dict, repr=False, compare=False)
+    blocks: list[Json] = field(init=False, repr=False)
+
+    def __post_init__(self) -> None:
+        self.show(self.view)
+
+    def show(self, view: Json) -> None:
+        self.view, self.blocks = view, view["blocks"]
+
+
+@dataclass
+class File:
+    id: str
+    name: str
+    length: int
+    title: str = ""
+    data: bytes = field(default=b"", repr=False)
+    message: Message | None = field(default=None, repr=False, compare=False)
+    """None for a file that was shared nowhere."""
 
 
 def label(button_or_option: Json) -> str:
@@ -93,9 +143,27 @@ def texts(node: Any) -> Iterator[Json]:
     elif isinstance(node, dict):
         if is_text(node):
             yield node
+        elif node.get("type") in ("divider", "data_visualization"):
+            yield from ({"type": "plain_text", "text": line} for line in _in_words(node))
         else:
             hidden = ("options", "option_groups", "confirm")
             yield from texts([child for key, child in node.items() if key not in hidden])
+
+
+def _in_words(drawing: Json) -> Iterator[str]:
+    """A divider is "---". A chart is its title, then "Xid: Mon 3, Tue 5" for each series."""
+
+    def listed(points: list[Json]) -> str:
+        return ", ".join(f"{point['label']} {point['value']}" for point in points)
+
+    if drawing["type"] == "divider":
+        yield "---"
+        return
+    yield drawing["title"]
+    if "segments" in (chart := drawing["chart"]):
+        yield listed(chart["segments"])
+    for series in chart.get("series", []):
+        yield f"{series['name']}: {listed(series['data'])}"
 
 
 def with_ids(blocks: list[Json]) -> list[Json]:

@@ -13,10 +13,12 @@ from contextlib import contextmanager
 
 from integrations.simulated.slack import forms
 from integrations.simulated.slack.block_kit import BadPayload, check_suggestions
-from integrations.simulated.slack.messages import Json, Message, label, options
-from integrations.simulated.slack.records import Records, Ticket
+from integrations.simulated.slack.messages import Home, Json, Message, label, options
+from integrations.simulated.slack.records import Records, Ticket, direct_channel
 
 Deliver = Callable[[Json], Awaitable[Json | None]]
+
+_ONE_WAY = ("block_actions", "view_closed", "event_callback")
 
 
 class NoAck(Exception):
@@ -25,6 +27,13 @@ class NoAck(Exception):
 
 async def _no_app(envelope: Json) -> None:
     return None
+
+
+def _in_view(view: Json) -> Json:
+    return {
+        "container": {"type": "view", "view_id": view["id"]},
+        "view": view | {"state": {"values": {}}},
+    }
 
 
 class People(Records):
@@ -53,57 +62,89 @@ class People(Records):
         with self._reading_ack("slash_commands"):
             return self._reply(user, ack)
 
+    async def open_home(self, user: str) -> None:
+        """The app answers with `views.publish`, if at all, and often after its ack."""
+        event: Json = {
+            "type": "app_home_opened",
+            "user": user,
+            "channel": direct_channel(user),
+            "tab": "home",
+            "event_ts": self._next_ts(),
+        }
+        if home := self._homes.get(user):
+            event["view"] = home.view
+        installation = {
+            "enterprise_id": None,
+            "team_id": self.team_id,
+            "user_id": self.bot_user_id,
+            "is_bot": True,
+            "is_enterprise_install": False,
+        }
+        payload = {
+            "type": "event_callback",
+            "team_id": self.team_id,
+            "api_app_id": self.app_id,
+            "event": event,
+            "event_id": f"Ev{secrets.token_hex(5).upper()}",
+            "event_time": int(self.clock()),
+            "authorizations": [installation],
+        }
+        await self._send("events_api", payload, "opening the Home tab")
+
     async def click(
-        self, user: str, message: Message, label_prefix: str, team: str | None = None
+        self,
+        user: str,
+        surface: Message | Home,
+        label_prefix: str,
+        team: str | None = None,
+        *,
+        near: str | None = None,
     ) -> None:
+        """`near` is text in the button's block, or in the block that its row of buttons follows."""
         buttons = [
             (block_id, element)
-            for block_id, element in message.controls
+            for block_id, element in (surface.controls_near(near) if near else surface.controls)
             if element["type"] == "button" and label(element).startswith(label_prefix)
         ]
         if not buttons:
-            raise LookupError(f"no button {label_prefix!r} among {message.buttons}")
+            where = f" near {near!r}" if near else ""
+            raise LookupError(f"no button {label_prefix!r}{where} among {surface.buttons}")
         block_id, button = min(buttons, key=lambda found: label(found[1]) != label_prefix)
-        await self.operate(user, message, block_id, button, team=team)
+        await self.operate(user, surface, block_id, button, team=team)
 
     async def choose(
-        self, user: str, message: Message, option_prefix: str, team: str | None = None
+        self,
+        user: str,
+        surface: Message | Home,
+        option_prefix: str,
+        team: str | None = None,
+        *,
+        near: str | None = None,
     ) -> None:
-        for block_id, menu in message.controls:
+        for block_id, menu in surface.controls_near(near) if near else surface.controls:
             for option in options(menu):
                 if label(option).startswith(option_prefix):
-                    return await self.operate(user, message, block_id, menu, option, team)
-        raise LookupError(f"no option {option_prefix!r} among {message.options}")
+                    return await self.operate(user, surface, block_id, menu, option, team)
+        where = f" near {near!r}" if near else ""
+        raise LookupError(f"no option {option_prefix!r}{where} among {surface.options}")
 
     async def operate(
         self,
         user: str,
-        message: Message,
+        surface: Message | Home,
         block_id: str,
         control: Json,
         option: Json | None = None,
         team: str | None = None,
     ) -> None:
-        """Use one of `message.controls`, as it was when the person saw it."""
+        """Use one of `surface.controls`, as it was when the person saw it."""
         action = {"block_id": block_id, "action_ts": self._next_ts()}
         action |= {k: control[k] for k in ("type", "action_id", "text", "value") if k in control}
-        current = next((m for m in self.messages + self.ephemerals if m.ts == message.ts), message)
         payload = self._interaction("block_actions", user, team) | {
             "actions": [action | {"selected_option": option} if option else action],
-            "container": {
-                "type": "message",
-                "message_ts": message.ts,
-                "channel_id": message.channel,
-                "is_ephemeral": bool(message.only_for),
-            },
-            "channel": {"id": message.channel},
-            "state": {"values": {}},
             "trigger_id": self._trigger(user),
-            "response_url": self._response_url(user, current),
         }
-        # Slack does not keep ephemeral messages, so it cannot send one back.
-        if not message.only_for:
-            payload["message"] = self._describe(message)
+        payload |= _in_view(surface.view) if isinstance(surface, Home) else self._on(user, surface)
         await self._send("interactive", payload, f"the click on {label(option or control)!r}")
 
     async def submit(
@@ -151,8 +192,7 @@ class People(Records):
         if len(query) < menu.get("min_query_length", 3):
             return {}
         payload = self._interaction("block_suggestion", user, team) | {
-            "container": {"type": "view", "view_id": view["id"]},
-            "view": view | {"state": {"values": {}}},
+            **_in_view(view),
             "block_id": block_id,
             "action_id": menu["action_id"],
             "value": query,
@@ -188,6 +228,22 @@ class People(Records):
             "is_enterprise_install": False,
         }
 
+    def _on(self, user: str, message: Message) -> Json:
+        current = next((m for m in self.messages + self.ephemerals if m.ts == message.ts), message)
+        place = {
+            "container": {
+                "type": "message",
+                "message_ts": message.ts,
+                "channel_id": message.channel,
+                "is_ephemeral": bool(message.only_for),
+            },
+            "channel": {"id": message.channel},
+            "state": {"values": {}},
+            "response_url": self._response_url(user, current),
+        }
+        # Slack does not keep ephemeral messages, so it cannot send one back.
+        return place if message.only_for else place | {"message": self._describe(message)}
+
     def _trigger(self, user: str) -> str:
         key = secrets.token_hex(12)
         self._triggers[key] = Ticket(user, self.clock())
@@ -203,7 +259,7 @@ class People(Records):
             "type": kind,
             "envelope_id": str(uuid.uuid4()),
             "payload": copy.deepcopy(payload),
-            "accepts_response_payload": payload.get("type") not in ("block_actions", "view_closed"),
+            "accepts_response_payload": payload.get("type") not in _ONE_WAY,
         }
         if (ack := await self.deliver(envelope)) is None:
             raise NoAck(f"The app did not acknowledge {what}.")

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from integrations.simulated.slack.block_kit import BadPayload, check_blocks, check_view
-from integrations.simulated.slack.messages import Json, Message, with_ids
+from integrations.simulated.slack.messages import File, Home, Json, Message, with_ids
 
 
 @dataclass(frozen=True)
@@ -44,11 +44,20 @@ class Records:
         self.messages: list[Message] = []
         """What was posted to the channel, its threads and direct messages. Not ephemerals."""
         self.ephemerals: list[Message] = []
+        self.files: list[File] = []
+        """The uploads that were completed."""
         self.rejected: list[Rejection] = []
+        self.charts = True
+        """Whether this workspace takes `data_visualization` blocks."""
+        self._homes: dict[str, Home] = {}
         self._modals: dict[str, list[Json]] = {}
         self._triggers: dict[str, Ticket] = {}
         self._response_urls: dict[str, Ticket] = {}
         self._last_microsecond = 0
+
+    @property
+    def channel_name(self) -> str:
+        return self.names.get(self.channel, "gpu-oncall")
 
     def posts(self) -> list[Message]:
         return [m for m in self.messages if m.channel == self.channel and not m.thread_ts]
@@ -67,6 +76,11 @@ class Records:
         stack = self._modals.get(user)
         return stack[-1] if stack else None
 
+    def home(self, user: str) -> Home:
+        if user not in self._homes:
+            raise LookupError(f"the app has published no Home tab for {user}")
+        return self._homes[user]
+
     def delete(self, message: Message) -> None:
         for kept in (self.messages, self.ephemerals):
             kept[:] = [m for m in kept if m.ts != message.ts]
@@ -77,22 +91,31 @@ class Records:
         return "{}.{:06}".format(*divmod(self._last_microsecond, 1_000_000))
 
     def _post(self, channel: str, body: Json, **fields: Any) -> Message:
-        text, blocks = _text_and_blocks(body)
+        text, blocks = self._text_and_blocks(body, may_be_empty=bool(fields.get("files")))
         message = Message(self._next_ts(), channel, text, blocks, names=self.names, **fields)
         message.mentions = message.named
         (self.ephemerals if message.only_for else self.messages).append(message)
         return message
 
-    def _reply(self, user: str, body: Json) -> Message:
+    def _reply(self, user: str, body: Json, channel: str | None = None) -> Message:
         """Show what an ack or a response URL carried."""
         public = body.get("response_type") == "in_channel"
-        return self._post(self.channel, body, only_for=None if public else user)
+        return self._post(channel or self.channel, body, only_for=None if public else user)
 
     def _edit(self, message: Message, body: Json) -> None:
         """Text without blocks removes the blocks, while blocks without text keep the text."""
-        text, message.blocks = _text_and_blocks(body)
+        text, message.blocks = self._text_and_blocks(body)
         message.text = text or message.text
         message.edits += 1
+
+    def _text_and_blocks(self, body: Json, may_be_empty: bool = False) -> tuple[str, list[Json]]:
+        text, blocks = body.get("text") or "", body.get("blocks") or []
+        check_blocks(blocks, charts=self.charts)
+        if not isinstance(text, str):
+            raise BadPayload("invalid_arguments", "text must be a string")
+        if not (text or blocks or may_be_empty):
+            raise BadPayload("no_text")
+        return text[:40_000], with_ids(copy.deepcopy(blocks))
 
     def _describe(self, message: Message, whole_metadata: bool = True) -> Json:
         """The message as Slack sends it to apps."""
@@ -109,11 +132,12 @@ class Records:
             "app_id": self.app_id,
             "blocks": message.blocks,
             "metadata": metadata,
+            "files": [describe_file(file) for file in message.files],
         }
         return {"text": message.text} | {key: value for key, value in fields.items() if value}
 
-    def _stored_view(self, view: Any, view_id: str | None = None) -> Json:
-        check_view(view)
+    def _stored_view(self, view: Any, view_id: str | None = None, kind: str = "modal") -> Json:
+        check_view(view, kind)
         return {
             "callback_id": "",
             "private_metadata": "",
@@ -130,15 +154,9 @@ class Records:
         self.rejected.append(Rejection(method, bad.error, bad.details))
 
 
+def describe_file(file: File) -> Json:
+    return {"id": file.id, "name": file.name, "title": file.title, "size": file.length}
+
+
 def direct_channel(user: str) -> str:
     return f"D{user[1:]}"
-
-
-def _text_and_blocks(body: Json) -> tuple[str, list[Json]]:
-    text, blocks = body.get("text") or "", body.get("blocks") or []
-    check_blocks(blocks)
-    if not isinstance(text, str):
-        raise BadPayload("invalid_arguments", "text must be a string")
-    if not text and not blocks:
-        raise BadPayload("no_text")
-    return text[:40_000], with_ids(copy.deepcopy(blocks))

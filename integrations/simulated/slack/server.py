@@ -9,10 +9,12 @@ from aiohttp import WSMsgType, web
 from aiohttp.typedefs import Handler
 
 from integrations.simulated.slack.messages import Json
-from integrations.simulated.slack.web_api import Reply
+from integrations.simulated.slack.web_api import MAX_FILE_BYTES, Reply
 from integrations.simulated.slack.workspace import Workspace
 
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost)(:\d+)?")
+# Slack's client sends the payload of blocks.validate in the query.
+_MAX_URL = 2**20
 
 
 class SlackServer:
@@ -25,6 +27,7 @@ class SlackServer:
                 web.get("/api/{method}", self._call, allow_head=False),
                 web.post("/api/{method}", self._call),
                 web.post("/response/{key}", self._respond),
+                web.post("/upload/{key}", self._upload),
                 web.get("/socket", self._socket),
             ]
         )
@@ -44,7 +47,9 @@ class SlackServer:
         return f"{self.url}/api/"
 
     async def start(self, port: int = 0) -> None:
-        runner = web.AppRunner(self.app, access_log=None, shutdown_timeout=1)
+        runner = web.AppRunner(
+            self.app, access_log=None, shutdown_timeout=1, max_line_size=_MAX_URL
+        )
         await runner.setup()
         try:
             await web.TCPSite(runner, "127.0.0.1", port).start()
@@ -87,6 +92,10 @@ class SlackServer:
         if (body := await _json_object(request)) is None:
             return web.json_response({"ok": False, "error": "invalid_payload"}, status=400)
         return _answer(request, lambda: self.workspace.respond(request.match_info["key"], body))
+
+    async def _upload(self, request: web.Request) -> web.Response:
+        data = await request.clone(client_max_size=MAX_FILE_BYTES).read()
+        return _answer(request, lambda: self.workspace.upload(request.match_info["key"], data))
 
     async def _socket(self, request: web.Request) -> web.WebSocketResponse:
         if self.workspace.down:

@@ -1,5 +1,6 @@
 """Small rules for the shape of JSON. Each yields its complaints, worded as Slack's are."""
 
+import re
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
@@ -8,6 +9,12 @@ Rule = Callable[[Any, str], Iterator[str]]
 
 def complaint(problem: str, pointer: str) -> str:
     return f"[ERROR] {problem} [json-pointer:{pointer}]"
+
+
+def taken_apart(line: str) -> tuple[str, str]:
+    """The problem and the pointer of a complaint. Other lines point at the whole."""
+    match = re.fullmatch(r"\[ERROR\] (.*) \[json-pointer:(.*)\]", line, re.DOTALL)
+    return (match[1], match[2]) if match else (line, "")
 
 
 def holds(test: Callable[[Any], object], problem: str) -> Rule:

@@ -3,17 +3,20 @@
 import copy
 import json
 import re
+import secrets
 import time
 from collections import defaultdict, deque
 from collections.abc import Callable
 from decimal import Decimal, InvalidOperation
 from typing import Any, NamedTuple
 
-from integrations.simulated.slack.block_kit import BadPayload
-from integrations.simulated.slack.messages import Json, Message
-from integrations.simulated.slack.records import Records, direct_channel
+from integrations.simulated.slack.block_kit import BadPayload, check_blocks, check_view
+from integrations.simulated.slack.messages import File, Home, Json, Message
+from integrations.simulated.slack.records import Records, describe_file, direct_channel
+from integrations.simulated.slack.shapes import taken_apart
 
-RESPONSE_URL = "response_url"
+RESPONSE_URL, UPLOAD_URL = "response_url", "upload_url"
+MAX_FILE_BYTES = 2**30
 TRIGGER_SECONDS = 3
 RESPONSE_SECONDS, RESPONSE_USES = 30 * 60, 5
 
@@ -22,7 +25,7 @@ class Reply(NamedTuple):
     status: int
     headers: dict[str, str]
     body: Json | str
-    """JSON, except for the HTML page of an outage."""
+    """JSON, except for the HTML page of an outage and the receipt for an upload."""
 
 
 class _Refused(Exception):
@@ -39,6 +42,7 @@ class WebApi(Records):
             "commands",
             "chat:write",
             "channels:history",
+            "files:write",
             "usergroups:read",
             "users:read",
             "users:read.email",
@@ -46,21 +50,31 @@ class WebApi(Records):
         self.emails: dict[str, str] = {}
         """User IDs by address."""
         self.down = False
+        self.invited = True
+        """Whether the bot is a member of the channel."""
+        self.home_tab = True
+        """Whether the app's Home tab is switched on."""
         self.calls: deque[tuple[float, str]] = deque(maxlen=10_000)
         self._failures: defaultdict[str, deque[Reply]] = defaultdict(deque)
         self._lost_replies: list[str] = []
+        self._uploads: dict[str, File] = {}
         self._methods: dict[str, tuple[Callable[[Json], Json], str | None]] = {
             "auth.test": (self._auth_test, None),
             "apps.connections.open": (self._connections_open, None),
+            "blocks.validate": (self._validate, None),
             "chat.postMessage": (self._post_message, "chat:write"),
             "chat.update": (self._update, "chat:write"),
             "chat.postEphemeral": (self._post_ephemeral, "chat:write"),
             "chat.getPermalink": (self._permalink, None),
             "conversations.history": (self._history, "channels:history"),
+            "conversations.info": (self._channel_info, "channels:read"),
             "conversations.replies": (self._replies, "channels:history"),
+            "files.getUploadURLExternal": (self._begin_upload, "files:write"),
+            "files.completeUploadExternal": (self._complete_upload, "files:write"),
             "usergroups.users.list": (self._group_members, "usergroups:read"),
             "users.lookupByEmail": (self._look_up_email, "users:read.email"),
             "views.open": (self._open_view, None),
+            "views.publish": (self._publish_view, None),
             "views.update": (self._update_view, None),
         }
 
@@ -69,7 +83,8 @@ class WebApi(Records):
             if method not in self._methods:
                 raise _Refused("unknown_method")
             handler, scope = self._methods[method]
-            self._authorise(method, scope, token)
+            if token or method != "blocks.validate":
+                self._authorise(method, scope, token)
             return handler(_decoded(args))
 
         return self._serve(method, run, refusal_status=200)
@@ -77,6 +92,16 @@ class WebApi(Records):
     def respond(self, key: str, body: Json) -> Reply:
         """A post to `/response/KEY`. Among the faults and calls, its name is "response_url"."""
         return self._serve(RESPONSE_URL, lambda: self._respond(key, body), refusal_status=404)
+
+    def upload(self, key: str, data: bytes) -> Reply:
+        """A post to `/upload/KEY`. Among the faults and calls, its name is "upload_url"."""
+        reply = self._serve(UPLOAD_URL, lambda: self._upload(key, data), refusal_status=400)
+        if reply.status != 200:
+            return reply
+        # Only the status tells a client how an upload went.
+        if reply.body != {"ok": True}:
+            return reply._replace(status=500)
+        return Reply(200, {}, f"OK - {len(data)}")
 
     def fail_next(
         self, method: str, error: str, times: int = 1, retry_after: int | None = None
@@ -136,7 +161,7 @@ class WebApi(Records):
 
     def _post_message(self, args: Json) -> Json:
         channel = str(args.get("channel"))
-        channel = direct_channel(channel) if _is_user(channel) else self._conversation(args)
+        channel = direct_channel(channel) if _is_user(channel) else self._joined(args)
         thread_ts = self._thread_root(channel, args.get("thread_ts"))
         metadata = _metadata(args)
         message = self._post(
@@ -174,7 +199,7 @@ class WebApi(Records):
         return {"channel": message.channel, "permalink": f"{self.base_url}/{path}"}
 
     def _history(self, args: Json) -> Json:
-        channel = self._conversation(args)
+        channel = self._joined(args)
         shown = [
             m for m in self.messages if m.channel == channel and (m.broadcast or not m.thread_ts)
         ]
@@ -188,6 +213,90 @@ class WebApi(Records):
         parent = [m for m in self.messages if m.ts == root]
         replies = [m for m in self.messages if m.thread_ts == root]
         return self._page(parent + _between(replies, args), args)
+
+    def _channel_info(self, args: Json) -> Json:
+        if (channel := self._conversation(args)) != self.channel:
+            raise _Refused("missing_scope", needed="im:read")
+        return {
+            "channel": {
+                "id": channel,
+                "name": self.channel_name,
+                "is_channel": True,
+                "is_private": False,
+                "is_archived": False,
+                "is_ext_shared": False,
+                "is_member": self.invited,
+            }
+        }
+
+    def _begin_upload(self, args: Json) -> Json:
+        name, length = args.get("filename"), str(args.get("length"))
+        if not name or not isinstance(name, str):
+            raise BadPayload("invalid_arguments", "missing required field: filename")
+        if not re.fullmatch(r"[0-9]{1,10}", length) or not 0 < int(length) <= MAX_FILE_BYTES:
+            raise BadPayload("invalid_arguments", f"length must be 1 to {MAX_FILE_BYTES}")
+        key, file = (
+            secrets.token_hex(12),
+            File(f"F{secrets.token_hex(5).upper()}", name, int(length)),
+        )
+        self._uploads[key] = file
+        return {"upload_url": f"{self.base_url}/upload/{key}", "file_id": file.id}
+
+    def _upload(self, key: str, data: bytes) -> Json:
+        if not (file := self._uploads.get(key)):
+            raise _Refused("file_not_found")
+        if len(data) != file.length:
+            raise BadPayload("invalid_arguments", f"{len(data)} bytes, but length {file.length}")
+        file.data = data
+        return {}
+
+    def _complete_upload(self, args: Json) -> Json:
+        titles = _titles(args.get("files"))
+        arrived = {file.id: key for key, file in self._uploads.items() if file.data}
+        if titles.keys() - arrived.keys():
+            raise _Refused("file_not_found")
+        files = [self._uploads[arrived[file_id]] for file_id in titles]
+        message = None
+        if "channel_id" in args:
+            channel = self._joined({"channel": args["channel_id"]})
+            thread_ts = self._thread_root(channel, args.get("thread_ts"))
+            comment = args.get("initial_comment")
+            body = {"text": comment} if comment else {"blocks": args.get("blocks")}
+            message = self._post(channel, body, thread_ts=thread_ts, files=files)
+        elif "thread_ts" in args:
+            raise BadPayload("invalid_arguments", "thread_ts needs channel_id")
+        for file in files:
+            file.title, file.message = titles[file.id] or file.name, message
+            self.files.append(self._uploads.pop(arrived[file.id]))
+        return {"files": [describe_file(file) for file in files]}
+
+    def _validate(self, args: Json) -> Json:
+        """A question, so what it finds is not among the `rejected`."""
+        given = [key for key in ("blocks", "message", "view") if key in args]
+        if len(given) != 1:
+            raise BadPayload("invalid_arguments", "give exactly one of blocks, message and view")
+        [kind] = given
+        try:
+            if kind == "view":
+                check_view(args[kind], "modal", "home")
+            elif kind == "blocks":
+                check_blocks(args[kind], charts=self.charts)
+            elif isinstance(args[kind], dict):
+                self._text_and_blocks(args[kind])
+            else:
+                raise BadPayload("must provide an object")
+        except BadPayload as bad:
+            # Pointers start at the argument that was given.
+            errors = [
+                {
+                    "code": "failed_constraint",
+                    "message": why,
+                    "pointer": at.removeprefix(f"/{kind}"),
+                }
+                for why, at in map(taken_apart, bad.details or [bad.error])
+            ]
+            raise _Refused(f"invalid_{kind}", errors=errors) from None
+        return {}
 
     def _group_members(self, args: Json) -> Json:
         if (members := self.groups.get(str(args.get("usergroup")))) is None:
@@ -209,6 +318,18 @@ class WebApi(Records):
             raise _Refused("expired_trigger_id")
         trigger.uses += 1
         self._modals[trigger.user] = [view]
+        return {"view": view}
+
+    def _publish_view(self, args: Json) -> Json:
+        if not _is_user(user := str(args.get("user_id"))):
+            raise BadPayload("invalid_arguments", "user_id must be a user's ID")
+        if not self.home_tab:
+            raise _Refused("not_enabled")
+        home = self._homes.get(user)
+        view = self._stored_view(args.get("view"), home.view["id"] if home else None, "home")
+        if home and args.get("hash", home.view["hash"]) != home.view["hash"]:
+            raise _Refused("hash_conflict")
+        self._homes.setdefault(user, Home(view, self.names)).show(view)
         return {"view": view}
 
     def _update_view(self, args: Json) -> Json:
@@ -233,13 +354,18 @@ class WebApi(Records):
         elif ticket.message and _flag(body, "replace_original", default=True):
             self._edit(ticket.message, body)
         else:
-            self._reply(ticket.user, body)
+            self._reply(ticket.user, body, ticket.message.channel if ticket.message else None)
         return {}
 
     def _conversation(self, args: Json) -> str:
         channel = str(args.get("channel"))
         if channel != self.channel and all(m.channel != channel for m in self.messages):
             raise _Refused("channel_not_found")
+        return channel
+
+    def _joined(self, args: Json) -> str:
+        if (channel := self._conversation(args)) == self.channel and not self.invited:
+            raise _Refused("not_in_channel")
         return channel
 
     def _find(self, args: Json, key: str) -> Message:
@@ -292,14 +418,24 @@ def _links_names(args: Json) -> bool:
 def _decoded(args: Json) -> Json:
     """In a form or a query, structured arguments come as JSON text."""
     args = {key: value for key, value in args.items() if value is not None}
-    for key in ("blocks", "metadata", "view"):
+    for key in ("blocks", "metadata", "view", "message", "files"):
         if isinstance(args.get(key), str):
             try:
                 args[key] = json.loads(args[key])
             except ValueError:
-                error = "invalid_arguments" if key == "view" else f"invalid_{key}_format"
-                raise BadPayload(error) from None
+                named = key in ("blocks", "metadata")
+                raise BadPayload(
+                    f"invalid_{key}_format" if named else "invalid_arguments"
+                ) from None
     return args
+
+
+def _titles(files: Any) -> dict[str, str]:
+    """By file ID, and empty where the app gave none."""
+    listed = isinstance(files, list) and all(isinstance(f, dict) and "id" in f for f in files)
+    if not files or not listed:
+        raise BadPayload("invalid_arguments", "files must be an array of objects with an id")
+    return {str(file["id"]): str(file.get("title") or "") for file in files}
 
 
 def _metadata(args: Json) -> Json | None:

@@ -1,0 +1,140 @@
+"""A job is checkpointed and restarted on a hot spare, by the process on the real schedulers."""
+
+import pytest
+
+from tests.labs.slurm import SlurmLab
+from tests.world import OWNER
+
+BAD, HEALTHY, SPARE = "gpu0001", "gpu0002", "gpu0003"
+PHASES = ("detect", "checkpoint", "drain", "replace", "restart")
+REQUESTED = "drainbot/checkpoint-requested"
+
+
+@pytest.fixture(scope="module")
+def slurm_lab():
+    """With Slurm's own requeue delay, which outlasts every wait in these tests."""
+    with SlurmLab(3, requeue_delay=120) as lab:
+        yield lab
+
+
+@pytest.fixture
+def crowded(slurm, on_slurm):
+    """The bot, a job on two nodes, the third parked, and another user's job that waits for one."""
+
+    async def crowded(on_signal, **policy):
+        job = slurm.train(on_signal=on_signal)
+        owners = {slurm.run("id", "-un"): OWNER}
+        cluster = {"spares": SPARE, "shared_storage": [slurm.shared], "owners": owners}
+        bot = await on_slurm(cluster, **policy)
+        await bot.until(lambda: slurm.node_state(SPARE) == "idle+drain")
+        return bot, job, slurm.submit_rival()
+
+    return crowded
+
+
+def timed_phases(thread):
+    [times] = [line.rpartition(": ")[2] for line in thread.splitlines() if "It took" in line]
+    return {each.split()[0] for each in times.split(", ")}
+
+
+async def assert_moved_with_nothing_lost(slurm, bot, card, job, rival):
+    await bot.says(card, "runs again on gpu[0002-0003]")
+    await bot.until(lambda: len(job.starts()) == 2 and not slurm.reservations())
+    assert slurm.job(job.id) == {"state": "RUNNING", "nodes": "gpu[0002-0003]", "restarts": 1}
+    assert job.starts() == [0, job.saved()] != [0, 0]
+    assert slurm.job(rival) == {"state": "PENDING", "nodes": "", "restarts": 0}
+    assert (bot.state(BAD), slurm.node_state(BAD)) == ("out_of_service", "idle+drain")
+    assert timed_phases(bot.thread(card)) >= set(PHASES)
+    await bot.until(lambda: "runs again" in bot.slack.direct(OWNER)[-1].content)
+
+
+async def test_approved_job_resumes_from_its_saved_step_on_a_spare_ahead_of_the_queue(
+    slurm, crowded
+):
+    bot, job, rival = await crowded("save")
+    await bot.event(BAD, severity="critical", kind="nvlink")
+    card = await bot.card(f"spare {SPARE} is ready")
+    assert "asked to checkpoint now, then moved" in card.content
+    assert (job.saved(), slurm.node_state(BAD)) == (None, "allocated")
+
+    await bot.click("Approve", card)
+    await assert_moved_with_nothing_lost(slurm, bot, card, job, rival)
+    steps = ("is promoted", "to checkpoint (B:USR1)", "its marker has changed", "Stopping")
+    places = [bot.thread(card).index(step) for step in (*steps, "runs again")]
+    assert places == sorted(places)
+
+    await bot.click("Return", card)
+    await bot.reaches(BAD, "returned")
+    assert "hot spare" in slurm.node_reason(BAD)
+    assert slurm.job(rival)["state"] == "PENDING"
+
+
+async def test_auto_approve_moves_a_job_that_requeues_itself_with_no_click(slurm, crowded):
+    bot, job, rival = await crowded("requeue", auto_approve=["critical"], auto_settle="1s")
+    await bot.event(BAD, severity="critical", kind="nvlink")
+    card = await bot.card(BAD)
+
+    await assert_moved_with_nothing_lost(slurm, bot, card, job, rival)
+    log = await bot.records("history")
+    approvers = [entry["actor"] for entry in log if entry["event"] == "approved"]
+    assert approvers == ["policy:auto_approve"]
+
+
+@pytest.fixture
+def gang(kube, make_bot, tmp_path):
+    """The bot, and the card for one node of an Indexed Job that has two. The third is parked."""
+
+    async def gang(signal):
+        bad, healthy, spare, unused = kube.nodes
+        kube.delete("Node", unused)
+        kube.patch("Node", spare, {"metadata": {"labels": {"drainbot/spare": "true"}}})
+        clusters = {"train": kube.cluster(shared_storage=[tmp_path])}
+        bot = await (await make_bot(clusters, policy={"max_out": 4})).start()
+        await bot.until(lambda: kube.is_cordoned(spare))
+        forgive = {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]}
+        kube.workload(
+            *("Job", "llama", [bad, healthy, spare], 2),
+            spec={"completionMode": "Indexed", "podFailurePolicy": {"rules": [forgive]}},
+            gpus=8,
+            annotations={"drainbot/checkpoint": f"signal={signal} marker={tmp_path}/latest"},
+        )
+        await bot.event(bad, severity="critical", kind="nvlink")
+        return bot, await bot.card("16 GPUs on 2 nodes")
+
+    return gang
+
+
+async def test_gang_is_asked_by_annotation_and_evicted_only_once_its_marker_changes(
+    kube, gang, tmp_path
+):
+    bad, healthy, spare, _ = kube.nodes
+    bot, card = await gang("USR1")
+    before = {node: kube.pods_on(node) for node in (bad, healthy)}
+    assert "not guaranteed" in card.content
+
+    await bot.click("Approve", card)
+    await bot.until(
+        lambda: all(REQUESTED in pod["metadata"]["annotations"] for pod in kube.pods("llama"))
+    )
+    await bot.until(lambda: "Waiting for the checkpoint" in card.content)
+    assert not any("deletionTimestamp" in pod["metadata"] for pod in kube.pods("llama"))
+
+    (tmp_path / "latest").write_text("41")
+    await bot.says(card, f"runs again on {healthy[:-2]}[01-02]")
+    assert "its marker has changed" in bot.thread(card)
+    assert timed_phases(bot.thread(card)) >= set(PHASES)
+    assert (kube.pods_on(bad), kube.pods_on(healthy)) == ([], before[healthy])
+    assert len(kube.pods_on(spare)) == 1
+
+
+async def test_checkpoint_left_to_sigterm_is_unconfirmed_and_the_landing_is_reported(kube, gang):
+    bad, healthy, spare, _ = kube.nodes
+    bot, card = await gang("TERM")
+    assert "SIGTERM is unconfirmed" in card.content
+
+    await bot.click("Approve", card)
+    await bot.says(card, f"runs again on {healthy[:-2]}[01-02]")
+    assert "left to SIGTERM: unconfirmed" in bot.thread(card)
+    assert "checkpoint_confirmed" not in {entry["event"] for entry in await bot.records("history")}
+    assert (kube.pods_on(bad), len(kube.pods_on(spare))) == ([], 1)
+    assert not any(REQUESTED in pod["metadata"]["annotations"] for pod in kube.pods("llama"))

@@ -21,7 +21,9 @@ from tests.test_slack_stand_in import (
     FORM,
     actions,
     button,
+    chart,
     confirm,
+    home,
     option,
     plain,
     section,
@@ -69,6 +71,21 @@ def listen(app):
         if not command["text"]:
             await client.views_open(trigger_id=command["trigger_id"], view=FORM)
         await ack(command["text"] and f"You said {command['text']}")
+
+    @app.event("app_home_opened")
+    async def _(event, client):
+        view = home(section(f"Hello <@{event['user']}>"), actions(button(action_id="home")))
+        await client.views_publish(user_id=event["user"], view=view)
+
+    @app.action("home")
+    async def _(ack, body, client):
+        await client.views_publish(user_id=body["user"]["id"], view=home(section("Done")))
+        await ack()
+
+    @app.action("whisper")
+    async def _(ack, respond):
+        await respond("Noted", replace_original=False)
+        await ack()
 
     @app.action(re.compile("."))
     async def _(ack, action, body, say):
@@ -211,6 +228,45 @@ async def test_a_form_searches_shows_errors_and_keeps_its_text_through_an_update
     await expect(form).to_be_hidden()
     await page.get_by_role("button", name="Direct messages").click()
     await expect(page.locator("article .text")).to_have_text("gpu2: too hot")
+
+
+async def test_each_person_has_a_home_tab_whose_buttons_work(page):
+    await named(page, "Home").click()
+    await expect(page.locator("#home .text")).to_have_text("Hello @ana")
+    await named(page, "Go").click()
+    await expect(page.locator("#home .text")).to_have_text("Done")
+    await page.get_by_label("Act as").select_option(BEN)
+    await expect(page.locator("#home .text")).to_have_text("Hello @ben")
+
+
+async def test_a_direct_message_is_seen_and_answered_only_by_its_person(page, demo):
+    await demo.post(channel=BEN, blocks=[actions(button(action_id="whisper"))])
+    await page.get_by_label("Act as").select_option(BEN)
+    await page.get_by_role("button", name="Direct messages").click()
+    await named(page, "Go").click()
+    await expect(page.locator("article").last).to_contain_text("Only visible to youNoted")
+    await page.get_by_label("Act as").select_option(ANA)
+    await expect(page.get_by_text("No direct messages")).to_be_visible()
+
+
+async def test_a_charts_bars_are_in_proportion(page, demo):
+    block = chart(2)
+    block["chart"]["series"][0]["data"][1]["value"] = 4
+    await demo.post(blocks=[block])
+    await expect(page.locator("figure .bar")).to_have_text(["1", "4"])
+    short, tall = [await bar.bounding_box() for bar in await page.locator(".bar").all()]
+    assert tall["height"] == pytest.approx(4 * short["height"], abs=1)
+
+
+async def test_a_file_of_html_is_shown_and_served_as_plain_text(page, demo):
+    markup = "<h1>GPU 3</h1>"
+    await demo.client.files_upload_v2(filename="a.html", content=markup, channel=demo.slack.channel)
+    await expect(page.locator(".file pre")).to_have_text(markup)
+    async with page.expect_popup() as opened:
+        await page.get_by_role("link", name="a.html").click()
+    viewer = await opened.value
+    await expect(viewer.locator("body")).to_have_text(markup)
+    assert await viewer.evaluate("document.contentType") == "text/plain"
 
 
 async def test_escape_closes_a_form(page, demo):

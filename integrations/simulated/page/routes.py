@@ -7,12 +7,14 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from importlib.resources import files
 from typing import Any, Literal
+from urllib.parse import quote
 
 from aiohttp import web
 from pydantic import BaseModel, ValidationError
 
-from integrations.simulated.slack import Message, NoAck, SlackServer, Workspace
+from integrations.simulated.slack import File, Home, Message, NoAck, SlackServer, Workspace
 from integrations.simulated.slack.messages import Json, is_text, options, spans
+from integrations.simulated.slack.records import direct_channel
 
 Fault = Callable[[], Awaitable[None]]
 Fleet = Callable[[], Sequence[Mapping[str, Any]]]
@@ -40,16 +42,18 @@ def add_page(
             web.get("/", _file),
             web.get("/page/state", page.state),
             web.post("/page/act", page.act),
+            web.get("/page/files/{id}", page.download),
             web.get(r"/page/{name:[a-z]+\.(?:css|js)}", _file),
         ]
     )
 
 
 class _Act(BaseModel):
-    do: Literal["command", "operate", "submit", "suggest", "close", "fault"]
+    do: Literal["command", "operate", "submit", "suggest", "close", "fault", "open_home"]
     user: str
     text: str = ""
     ts: str = ""
+    """A message's timestamp, or the ID of the Home tab's view."""
     block_id: str = ""
     action_id: str = ""
     value: str | None = None
@@ -67,18 +71,31 @@ class _Page:
         user = request.query.get("user", "")
         if user not in self.people:
             user = next(iter(self.people))
+        home = self._home(user)
         state = {
             "user": user,
             "people": list(self.people.items()),
             "faults": list(self.faults),
             "fleet": list(self.fleet()),
             "command": self.slack.slash_command,
-            "channel_name": self.slack.names.get(self.slack.channel, "gpu-oncall"),
-            "channel": [self._message(message) for message in self._channel(user)],
-            "direct": [self._message(message) for message in self.slack.direct(user)],
+            "channel_name": self.slack.channel_name,
+            "channel": [self._message(each) for each in self._seen(user, self.slack.channel)],
+            "direct": [self._message(each) for each in self._seen(user, direct_channel(user))],
+            "home": home and {"id": home.view["id"], "blocks": self._parsed(home.blocks)},
             "modal": self._parsed(self.slack.modal(user)),
         }
         return web.json_response(state, headers=_HEADERS)
+
+    async def download(self, request: web.Request) -> web.Response:
+        """As plain text, whatever the file's name or content says it is."""
+        for file in self.slack.files:
+            if file.id == request.match_info["id"] and file.message:
+                name = f"inline; filename*=UTF-8''{quote(file.name, safe='', errors='replace')}"
+                headers = _HEADERS | {"Content-Disposition": name}
+                return web.Response(
+                    body=file.data, content_type="text/plain", charset="utf-8", headers=headers
+                )
+        raise web.HTTPNotFound
 
     async def act(self, request: web.Request) -> web.Response:
         try:
@@ -104,6 +121,8 @@ class _Page:
                 return await self.slack.suggest(act.user, act.block_id, act.text)
             case "close":
                 await self.slack.close(act.user)
+            case "open_home":
+                await self.slack.open_home(act.user)
             case "fault":
                 if act.text not in self.faults:
                     raise LookupError("There is no such fault in this simulation.")
@@ -111,19 +130,28 @@ class _Page:
         return {}
 
     async def _operate(self, act: _Act) -> None:
-        in_view = self._channel(act.user) + self.slack.direct(act.user)
-        for message in (each for each in in_view if each.ts == act.ts):
-            for block_id, control in message.controls:
+        seen = self._seen(act.user, self.slack.channel, direct_channel(act.user))
+        surfaces: list[Message | Home] = [each for each in seen if each.ts == act.ts]
+        if (home := self._home(act.user)) and home.view["id"] == act.ts:
+            surfaces.append(home)
+        for surface in surfaces:
+            for block_id, control in surface.controls:
                 if (block_id, control["action_id"]) != (act.block_id, act.action_id):
                     continue
                 option = next((o for o in options(control) if o["value"] == act.value), None)
                 if option or (control["type"] == "button" and control.get("value") == act.value):
-                    return await self.slack.operate(act.user, message, block_id, control, option)
-        raise LookupError("That message has just changed. Look at it again.")
+                    return await self.slack.operate(act.user, surface, block_id, control, option)
+        raise LookupError("That has just changed. Look at it again.")
 
-    def _channel(self, user: str) -> list[Message]:
-        public = [m for m in self.slack.messages if m.channel == self.slack.channel]
-        return sorted(public + self.slack.private(user), key=lambda message: float(message.ts))
+    def _seen(self, user: str, *channels: str) -> list[Message]:
+        seen = [m for m in self.slack.messages + self.slack.private(user) if m.channel in channels]
+        return sorted(seen, key=lambda message: float(message.ts))
+
+    def _home(self, user: str) -> Home | None:
+        try:
+            return self.slack.home(user)
+        except LookupError:
+            return None
 
     def _message(self, message: Message) -> Json:
         text = {"spans": [asdict(span) for span in message.text_spans]}
@@ -134,6 +162,7 @@ class _Page:
             "private": bool(message.only_for),
             "edited": bool(message.edits),
             "blocks": self._parsed(message.blocks) or [{"type": "section", "text": text}],
+            "files": [_attachment(file) for file in message.files],
         }
 
     def _parsed(self, node: Any) -> Any:
@@ -145,6 +174,16 @@ class _Page:
         if is_text(node):
             return {"spans": [asdict(span) for span in spans(node, self.slack.names)]}
         return {key: self._parsed(child) for key, child in node.items()}
+
+
+def _attachment(file: File) -> Json:
+    return {
+        "name": file.name,
+        "title": file.title,
+        "size": file.length,
+        "url": f"/page/files/{file.id}",
+        "preview": "\n".join(file.data[:600].decode(errors="replace").splitlines()[:6]),
+    }
 
 
 async def _file(request: web.Request) -> web.Response:

@@ -58,6 +58,8 @@ export function drawBlock(block, operate) {
       return h("h3", {}, text(block.text));
     case "divider":
       return h("hr");
+    case "data_visualization":
+      return block.chart.type === "bar" ? barChart(block) : notDrawn(block);
     case "section":
       return h("div.section", {},
         h("div", {},
@@ -70,6 +72,31 @@ export function drawBlock(block, operate) {
     default:
       return block.spans ? element(block) : notDrawn(block);
   }
+}
+
+export function drawFile({ name, title, size, url, preview }) {
+  return h("div.file", {},
+    h("header", {},
+      h("a", { href: url, target: "_blank" }, h("b", {}, title)),
+      h("small", {}, size < 1000 ? `${size} bytes` : `${Math.round(size / 1000)} kB`),
+      h("a", { href: url, download: name }, "Download")),
+    h("pre", {}, preview));
+}
+
+function barChart({ title, chart: { series, axis_config: { categories } } }) {
+  const tallest = Math.max(...series.flatMap(({ data }) => data.map((p) => Math.abs(p.value))));
+  const bar = (category) => ({ name, data }, index) => {
+    const { value } = data.find((point) => point.label === category);
+    const drawn = h(`div.bar.series${index % 6}`, { title: `${name}, ${category}: ${value}` },
+      h("small", {}, String(value)));
+    drawn.style.height = `${(100 * Math.abs(value)) / (tallest || 1)}%`;
+    return drawn;
+  };
+  return h("figure", {},
+    h("figcaption", {}, title),
+    h("div.plot", {}, categories.map((category) =>
+      h("div", {}, h("div.bars", {}, series.map(bar(category))), h("small", {}, category)))),
+    h("div.context", {}, series.map(({ name }, index) => h(`span.key.series${index % 6}`, {}, name))));
 }
 
 const notDrawn = ({ type }) => h("span.context", {}, `(Slack draws a ${type} here)`);
@@ -100,7 +127,7 @@ function control(block, element, operate) {
 
 function keepInView(list) {
   list.style.left = "0";
-  const over = list.getBoundingClientRect().right - byId("messages").getBoundingClientRect().right;
+  const over = list.getBoundingClientRect().right - byId("scroller").getBoundingClientRect().right;
   list.style.left = `${Math.min(0, -over - 8)}px`;
   list.scrollIntoView({ block: "nearest" });
 }

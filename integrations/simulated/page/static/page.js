@@ -1,11 +1,12 @@
 // Polls the stand-in for what one person sees, draws it, and sends what they do.
 
-import { clock, drawBlock } from "./blocks.js";
+import { clock, drawBlock, drawFile } from "./blocks.js";
 import { byId, fill, h, reconcile } from "./dom.js";
 import { showModal } from "./modal.js";
 
 const POLL_MS = 500;
 const STOPPED = "The demo is not answering. Is it still running?";
+const ROOMS = ["home", "channel", "direct"];
 const scroller = byId("scroller");
 let state = null;
 let user = "";
@@ -57,7 +58,10 @@ function draw() {
   fill(byId("faults"), state.faults, (faults) =>
     faults.map((text) => h("button", { onclick: () => breakSomething(text) }, text)));
   drawFleet(state.fleet);
-  drawMessages(state[room]);
+  byId("home").hidden = room !== "home";
+  byId("messages").hidden = room === "home";
+  if (room === "home") drawHome(state.home);
+  else drawMessages(state[room]);
   showModal(state.modal, send);
 }
 
@@ -76,6 +80,11 @@ function drawFleet(fleet) {
         h(`li.${node.state}`, {},
           h("b", {}, node.node), h("span", {}, node.state), h("small", {}, node.detail)))),
     ]));
+}
+
+function drawHome(home) {
+  fill(byId("home"), home, () => home?.blocks.map((block) => drawBlock(block, operator(home.id))));
+  fill(byId("empty"), home ? "" : "Nothing on this person's Home tab yet.", String);
 }
 
 function drawMessages(messages) {
@@ -108,9 +117,10 @@ function drawMessages(messages) {
   whispered?.scrollIntoView({ block: "nearest" });
 }
 
+const operator = (ts) => ({ block_id }, { action_id }, value) =>
+  act({ do: "operate", ts, block_id, action_id, value });
+
 function drawMessage(message, inThread) {
-  const operate = ({ block_id }, { action_id }, value) =>
-    act({ do: "operate", ts: message.ts, block_id, action_id, value });
   const echo = inThread
     ? "Also sent to the channel"
     : h("a", { href: `#p${message.thread_ts?.replace(".", "")}` }, "Replied to a thread");
@@ -122,26 +132,29 @@ function drawMessage(message, inThread) {
         h("small", {}, clock(new Date(message.ts * 1000)), message.edited && " (edited)"),
         message.private && h("small", {}, "Only visible to you"),
         message.broadcast && h("small", {}, echo)),
-      message.blocks.map((block) => drawBlock(block, operate))),
+      message.blocks.map((block) => drawBlock(block, operator(message.ts))),
+      message.files.map(drawFile)),
   ];
 }
 
 function enter(next) {
   room = next;
-  for (const each of ["channel", "direct"]) byId(`show-${each}`).ariaPressed = String(each === room);
+  for (const each of ROOMS) byId(`show-${each}`).ariaPressed = String(each === room);
   if (state) draw();
-  toBottom();
+  if (room !== "home") return toBottom();
+  scroller.scrollTop = 0;
+  if (state) act({ do: "open_home" });
 }
 
 function closeMenus(except) {
   for (const menu of document.querySelectorAll(".menu[open]")) menu.open = menu.contains(except);
 }
 
-byId("show-channel").onclick = () => enter("channel");
-byId("show-direct").onclick = () => enter("direct");
+for (const each of ROOMS) byId(`show-${each}`).onclick = () => enter(each);
 byId("user").onchange = (event) => {
   [user, shown] = [event.target.value, asked + 1];
-  refresh();
+  if (room === "home") act({ do: "open_home" });
+  else refresh();
 };
 byId("composer").onsubmit = async (event) => {
   event.preventDefault();

@@ -8,6 +8,13 @@ from tests.world import OWNER
 BAD, HEALTHY, SPARE = "gpu0001", "gpu0002", "gpu0003"
 PHASES = ("detect", "checkpoint", "drain", "replace", "restart")
 REQUESTED = "drainbot/checkpoint-requested"
+FORGIVE_EVICTION = {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]}
+GANGS = {
+    "Job": {
+        "spec": {"completionMode": "Indexed", "podFailurePolicy": {"rules": [FORGIVE_EVICTION]}}
+    },
+    "StatefulSet": {"labels": {"scheduling.x-k8s.io/pod-group": "llama"}},
+}
 
 
 @pytest.fixture(scope="module")
@@ -82,19 +89,18 @@ async def test_auto_approve_moves_a_job_that_requeues_itself_with_no_click(slurm
 
 @pytest.fixture
 def gang(kube, make_bot, tmp_path):
-    """The bot, and the card for one node of an Indexed Job that has two. The third is parked."""
+    """The bot, and the card for one node of a gang that has two. The third is parked."""
 
-    async def gang(signal):
+    async def gang(signal, kind="Job"):
         bad, healthy, spare, unused = kube.nodes
         kube.delete("Node", unused)
         kube.patch("Node", spare, {"metadata": {"labels": {"drainbot/spare": "true"}}})
         clusters = {"train": kube.cluster(shared_storage=[tmp_path])}
         bot = await (await make_bot(clusters, policy={"max_out": 4})).start()
         await bot.until(lambda: kube.is_cordoned(spare))
-        forgive = {"action": "Ignore", "onPodConditions": [{"type": "DisruptionTarget"}]}
         kube.workload(
-            *("Job", "llama", [bad, healthy, spare], 2),
-            spec={"completionMode": "Indexed", "podFailurePolicy": {"rules": [forgive]}},
+            *(kind, "llama", [bad, healthy, spare], 2),
+            **GANGS[kind],
             gpus=8,
             annotations={"drainbot/checkpoint": f"signal={signal} marker={tmp_path}/latest"},
         )
@@ -108,7 +114,7 @@ async def test_gang_is_asked_by_annotation_and_evicted_only_once_its_marker_chan
     kube, gang, tmp_path
 ):
     bad, healthy, spare, _ = kube.nodes
-    bot, card = await gang("USR1")
+    bot, card = await gang("USR1", "StatefulSet")
     before = {node: kube.pods_on(node) for node in (bad, healthy)}
     assert "not guaranteed" in card.content
 

@@ -25,6 +25,8 @@ oauth_config:
       # To find a post whose answer was lost, so that it is not posted twice.
       # For a private channel, use groups:history in its place.
       - channels:history
+      # For the RMA packet, and the full list behind a long digest.
+      - files:write
       # Only needed if `approvers` or `admins` names a user group.
       - usergroups:read
       # Only needed for `owner_email`.

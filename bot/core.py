@@ -9,7 +9,7 @@ from bot.desk import closing
 from bot.fleet import Fleet, JobNotRead, Jobs, NotRead
 from bot.ledger import Books
 from bot.model import Declined, Drain, Place, Signal
-from bot.ports import Clock, Scheduler, SchedulerError, Storage
+from bot.ports import Clock, Scheduler, SchedulerError, Tools
 from bot.prose import literal, some
 from bot.reconciler import Reconciler
 from bot.store import Store
@@ -23,7 +23,7 @@ class Bot:
         site: Site,
         store: Store,
         schedulers: Mapping[str, Scheduler],
-        storage: Storage,
+        tools: Tools,
         clock: Clock,
     ) -> None:
         self.site, self.store, self.clock = site, store, clock
@@ -37,7 +37,7 @@ class Bot:
             name: Reconciler(
                 name,
                 dry_run.Pretend(real, store.drains.open(name)) if site.dry_run else real,
-                storage,
+                tools,
                 self.books,
                 self.fleet,
             )

@@ -33,10 +33,16 @@ Jobs = Mapping[str, Sequence[Place]]
 
 
 class Fleet:
-    def __init__(self, clusters: Iterable[str], open_drains: Iterable[Drain], clock: Clock) -> None:
+    def __init__(
+        self,
+        clusters: Iterable[str],
+        open_drains: Iterable[Drain],
+        clock: Clock,
+        grace: float = START_GRACE,
+    ) -> None:
         self.nodes: dict[str, dict[str, Node]] = {cluster: {} for cluster in clusters}
         self.unread = set(self.nodes)
-        self._clock, self._started = clock, clock()
+        self._clock, self._all_heard_by = clock, clock() + grace
         self._index: dict[str, list[Place]] | None = None
         self._agents: dict[str, tuple[float, list[Place]]] = {}
         # Nodes that are out can be named even while their scheduler is down.
@@ -62,10 +68,7 @@ class Fleet:
         clusters = [cluster] if cluster else list(self.nodes)
         for hint in hints:
             if found := self._lookup(hint, clusters):
-                if (
-                    self.unread.intersection(clusters)
-                    and self._clock() < self._started + START_GRACE
-                ):
+                if self.unread.intersection(clusters) and self._clock() < self._all_heard_by:
                     raise NotRead
                 return found
         if self.unread.intersection(clusters):

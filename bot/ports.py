@@ -1,11 +1,14 @@
 """What the bot needs from the world. `integrations` fills these in."""
 
 from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
 from typing import Protocol
 
+from bot.config import RepairAction
 from bot.model import (
     CheckJob,
     CheckOutput,
+    Drain,
     Mark,
     Marker,
     Node,
@@ -45,6 +48,18 @@ class Storage(Protocol):
 
         It answers within a moment, even if the file system hangs.
         """
+
+
+class Actuator(Protocol):
+    async def perform(self, name: str, action: RepairAction, drain: Drain) -> CheckOutput:
+        """Run a program or call a webhook, once, within the action's time. It never raises."""
+
+
+@dataclass(frozen=True)
+class Tools:
+    storage: Storage
+    read_output: ReadOutput
+    actuator: Actuator
 
 
 class Scheduler(Protocol):

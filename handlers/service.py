@@ -15,13 +15,15 @@ from slack_sdk.signature import SignatureVerifier
 from slack_sdk.web.async_client import AsyncWebClient
 
 from bot.core import Bot
-from bot.ports import Clock, Scheduler, Storage
+from bot.ports import Clock, Scheduler, Storage, Tools
 from bot.store import Store, sole_bot
 from bot.worker import Worker
 from handlers import schedule, slack, socket_mode, webhooks
 from handlers.config import Config, ConfigError, Secrets
 from handlers.slack.desk import SlackDesk
 from handlers.slack.slash import Errands
+from integrations.actions import Actions
+from integrations.nvidia import read_output
 from integrations.pager import Pager
 from integrations.prometheus import Prometheus
 from integrations.slack.api import BAD_TOKEN, SlackApi, SlackError, web_client
@@ -113,9 +115,10 @@ async def running(
         stack.enter_context(sole_bot(config.database))
         store = Store(config.database)
         stack.callback(store.close)
-        bot = Bot(config.site, store, schedulers, storage or SharedStorage(), clock)
-        stack.push_async_callback(bot.close)
         http = await stack.enter_async_context(httpx.AsyncClient(timeout=10))
+        tools = Tools(storage or SharedStorage(), read_output, Actions(http))
+        bot = Bot(config.site, store, schedulers, tools, clock)
+        stack.push_async_callback(bot.close)
         client = web_client(secrets.slack_bot_token.get_secret_value(), config.slack.api_url)
         service = Service(config, secrets, bot, client, http)
         app_token = _reveal(secrets.slack_app_token)

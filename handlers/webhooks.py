@@ -14,7 +14,7 @@ from bot.store import StoreError
 from bot.triage import intake
 from handlers.config import node_token
 from integrations.alerts import BadPayload, Batch, read_alerts, read_events
-from integrations.kernel_log import read_kernel_log
+from integrations.kernel_log import read_kernel_log, worth_keeping
 
 log = logging.getLogger(__name__)
 
@@ -50,7 +50,8 @@ def build_app(bot: Bot, token: str) -> web.Application:
             return _error(401, "send Authorization: Bearer with what `drainbot token NODE` prints")
         return await store(
             await _read(
-                request, lambda body: Batch(read_kernel_log(body, node, table, bot.clock()))
+                request,
+                lambda body: Batch(worth_keeping(read_kernel_log(body, node, table, bot.clock()))),
             )
         )
 

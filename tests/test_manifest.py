@@ -20,6 +20,8 @@ SCOPE_OF = {
     "chat.update": "chat:write",
     "conversations.history": "channels:history",
     "conversations.replies": "channels:history",
+    "files.completeUploadExternal": "files:write",
+    "files.getUploadURLExternal": "files:write",
     "usergroups.users.list": "usergroups:read",
     "users.lookupByEmail": "users:read users:read.email",
     "views.open": None,

@@ -4,6 +4,7 @@ simulated cluster and the stand-in for Slack. Nothing sleeps, and no socket is o
 import asyncio
 import copy
 import json
+from collections import defaultdict
 from datetime import UTC, datetime
 
 import httpx
@@ -13,14 +14,19 @@ from slack_sdk.web.async_client import AsyncWebClient
 
 from bot.config import ClusterSettings
 from bot.core import Bot
-from bot.model import Node, Place
+from bot.desk import repairing
+from bot.model import Actor, CheckOutput, Node, Origin, Place, Role
+from bot.ports import Tools
 from bot.store import Store
 from bot.units import parse_duration
 from handlers.config import Config, Secrets
 from handlers.service import Service
+from integrations.actions import Actions
 from integrations.alerts import read_alerts, read_events
-from integrations.kernel_log import read_kernel_log
+from integrations.kernel_log import read_kernel_log, worth_keeping
+from integrations.nvidia import read_output
 from integrations.simulated.fleet import SimulatedCluster
+from integrations.simulated.gpu_tools import output_of
 from integrations.simulated.slack import Workspace
 from integrations.simulated.storage import SimulatedStorage
 
@@ -34,6 +40,7 @@ APPROVER, OTHER_APPROVER, ADMIN, MEMBER, ON_CALL = (
 OWNER = "UOWNER"
 START = datetime(2026, 3, 2, 12, tzinfo=UTC).timestamp()
 PAGE_URL = "http://127.0.0.1:1/page"
+HOOK_URL = "http://127.0.0.1:1/hook"
 WEBHOOK_TOKEN = "webhook-token"
 
 
@@ -70,7 +77,9 @@ class World:
         self.clusters = {name: SimulatedCluster(self.clock, fleet) for name in clusters}
         self.cluster = self.clusters[clusters[0]]
         self.storage = SimulatedStorage(self.clock)
-        self.pages = []
+        self.pages, self.hooks = [], []
+        self.hardware = defaultdict(dict)
+        """For each node, how its tools' output differs from a healthy one's."""
         self.service = None
         settings = {"checks": [], "policy": {"max_out": 10, "page_url": PAGE_URL} | policy}
         self.config = Config(
@@ -95,12 +104,13 @@ class World:
         self.store = Store(self.config.database)
         # A crash in these tests is the process's, never the machine's.
         self.store._db.execute("PRAGMA synchronous = OFF")
-        self.bot = Bot(self.config.site, self.store, self.schedulers(), self.storage, self.clock)
+        http = httpx.AsyncClient(transport=httpx.MockTransport(self.answer_http))
+        tools = Tools(self.storage, read_output, Actions(http))
+        self.bot = Bot(self.config.site, self.store, self.schedulers(), tools, self.clock)
         secrets = Secrets.model_construct(
             drainbot_webhook_token=SecretStr(WEBHOOK_TOKEN),
             slack_signing_secret=SecretStr("signing"),
         )
-        http = httpx.AsyncClient(transport=httpx.MockTransport(self.answer_http))
         self.service = Service(self.config, secrets, self.bot, _InProcessClient(self), http)
 
     def schedulers(self):
@@ -164,7 +174,9 @@ class World:
 
     async def kernel_log(self, text, node="gpu01"):
         self.bot.receive(
-            read_kernel_log(text.encode(), node, self.bot.site.signals.table, self.now)
+            worth_keeping(
+                read_kernel_log(text.encode(), node, self.bot.site.signals.table, self.now)
+            )
         )
         await self.settle()
 
@@ -200,6 +212,14 @@ class World:
         if saves_in:
             job.on_signal = lambda _: self.storage.write(marker, parse_duration(saves_in))
         return job
+
+    async def baseline(self, nodes="gpu[18-20]"):
+        self.cluster.check_results = lambda node, command: CheckOutput(
+            0, output_of(command, **{"node": node} | self.hardware[node])
+        )
+        with self.bot.books.open(Actor("cli:root", Role.ADMIN)) as ledger:
+            repairing.check(ledger, self.bot.fleet, self.bot.fleet.select(nodes), Origin.BASELINE)
+        await self.wait("1m")
 
     async def _privately(self, user, act):
         before = len(self.slack.private(user))
@@ -247,7 +267,13 @@ class World:
         return self.slack.call(method, arguments, token)
 
     def answer_http(self, request):
+        if "/upload/" in request.url.path:
+            key = request.url.path.rpartition("/")[2]
+            return httpx.Response(self.slack.upload(key, request.content).status)
         body = json.loads(request.content)
+        if request.url == HOOK_URL:
+            self.hooks.append(body)
+            return httpx.Response(200, text="TICKET-7")
         if request.url == PAGE_URL:
             self.pages.append(body)
             return httpx.Response(200)

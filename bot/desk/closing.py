@@ -19,7 +19,7 @@ from bot.desk.rules import (
 )
 from bot.ledger import Ledger
 from bot.lifecycle import State
-from bot.model import CheckRun, Drain, Ending, HoldKind, Retirement, Shown
+from bot.model import CheckRun, Consent, Drain, Ending, HoldKind, Repair, Retirement, Shown
 from bot.prose import clean, who
 
 
@@ -54,7 +54,7 @@ def return_to_service(
 ) -> Result:
     result = sort_out(ledger, Action.RETURN, drains, shown)
     for drain in result.done:
-        checks = ledger.site.clusters[drain.cluster].checks
+        checks = sorted(ledger.site.clusters[drain.cluster].checks, key=lambda each: each.expense)
         names = ", ".join(check.name for check in checks)
         plan = (
             f"Checks: {names}." if checks else "It goes back unchecked: no checks are configured."
@@ -108,10 +108,10 @@ def end_checks(ledger: Ledger, drain: Drain, text: str) -> None:
     ledger.transition(drain, State.OUT_OF_SERVICE if drain.work == () else State.CORDONED, text)
 
 
-def fail_checks(ledger: Ledger, drain: Drain, finding: str) -> None:
+def fail_checks(ledger: Ledger, drain: Drain, finding: str, *, blames: bool = True) -> None:
     """The finding becomes the node's reason, in the cluster too."""
     ledger.change(drain, reason=clean(finding))
-    if not drain.faults:
+    if blames and not drain.faults:
         keep_reason_as_fault(ledger, drain)
     ledger.record(drain, "check_failed", f"It stays out: {finding}")
     end_checks(ledger, drain, "")
@@ -124,15 +124,29 @@ def fail_checks(ledger: Ledger, drain: Drain, finding: str) -> None:
 def _validate(ledger: Ledger, drain: Drain, checks: Sequence[CheckRun]) -> None:
     if drain.state is State.ADOPTED:
         claim(ledger, drain)
-    ledger.change(drain, checks=tuple(checks))
+    asked = Consent(by=ledger.actor.id, at=ledger.now, revision=ledger.revision(drain.request_id))
+    ledger.change(
+        drain, checks=tuple(checks), return_asked=asked, next_steps=(), repair=_ended(drain)
+    )
     if drain.state is not State.VALIDATING:
         ledger.transition(drain, State.VALIDATING)
+
+
+def _ended(drain: Drain) -> Repair | None:
+    """Only a forced return gets here with one still running, which is then no longer followed."""
+    return None if drain.repair and drain.repair.is_running else drain.repair
 
 
 def _put_back(ledger: Ledger, drain: Drain) -> None:
     by = ledger.actor.id
     if drain.state.is_ours:
-        ledger.change(drain, ending=Ending(state=State.CANCELLED, by=by), waiting="", blocked=())
+        ledger.change(
+            drain,
+            ending=Ending(state=State.CANCELLED, by=by),
+            next_steps=(),
+            waiting="",
+            blocked=(),
+        )
         ledger.record(drain, "cancel_requested", f"Cancelled by {who(by)}. Putting it back.")
     else:
         if drain.faults:

@@ -29,7 +29,13 @@ from bot.model import (
 from bot.prose import duration, literal, some, when, who
 
 
-def propose(ledger: Ledger, fleet: Fleet, places: Sequence[Place], reason: str) -> Result:
+def propose(
+    ledger: Ledger,
+    fleet: Fleet,
+    places: Sequence[Place],
+    reason: str,
+    origin: Origin = Origin.PERSON,
+) -> Result:
     """One card for each cluster. On a node that has a drain, the reason joins its thread."""
     reason = require_reason(reason)
     result, fresh = Result(), []
@@ -46,7 +52,7 @@ def propose(ledger: Ledger, fleet: Fleet, places: Sequence[Place], reason: str) 
         else:
             fresh.append(place)
     for cluster, group in groupby(fresh, key=lambda place: place.cluster):
-        request = ledger.open_request(cluster, Origin.PERSON)
+        request = ledger.open_request(cluster, origin)
         for place in group:
             result.done.append(ledger.open_drain(request, fleet[place], State.PROPOSED, reason))
     return result

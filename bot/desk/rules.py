@@ -7,7 +7,7 @@ from enum import StrEnum
 from bot.ledger import Ledger
 from bot.lifecycle import State
 from bot.limits import QUEUED
-from bot.model import Actor, Declined, Drain, Role, Severity, Shown
+from bot.model import Actor, Declined, Drain, Role, Severity, Shown, Verdict
 from bot.prose import clean, literal, some, who
 
 
@@ -17,6 +17,8 @@ class Action(StrEnum):
     DENY = "deny"
     REPLAN = "replan"
     TAKE_OVER = "take_over"
+    REPAIR = "repair"
+    DONE = "done"
     RETURN = "return"
     CANCEL = "cancel"
     FALSE_ALARM = "false_alarm"
@@ -42,6 +44,8 @@ _STATES = {
     Action.REPLAN: {State.PROPOSED, State.QUEUED, State.CORDONED, State.DRAINING},
     Action.TAKE_OVER: {State.ADOPTED},
     Action.RETURN: {State.CORDONED, State.OUT_OF_SERVICE, State.ADOPTED},
+    Action.REPAIR: {State.OUT_OF_SERVICE},
+    Action.DONE: {State.OUT_OF_SERVICE},
     Action.CANCEL: _OPEN - {State.ADOPTED},
     Action.FALSE_ALARM: _OPEN,
     Action.RETIRE: {State.CORDONED, State.DRAINING, State.OUT_OF_SERVICE, State.ADOPTED},
@@ -66,6 +70,14 @@ def objection(action: Action, drain: Drain) -> str:
     gives_up = action is Action.RETIRE or (action, drain.state) == (Action.CANCEL, State.VALIDATING)
     if drain.ending and not (drain.blocked and gives_up):
         return f"is being put back in service, as {who(drain.ending.by)} asked."
+    if (
+        action in (Action.REPAIR, Action.DONE, Action.RETURN)
+        and drain.repair
+        and drain.repair.is_running
+    ):
+        return f"is in the middle of its {drain.repair.action}."
+    if action is Action.REPAIR and drain.work != ():
+        return "is not empty."
     if action is Action.CANCEL and (kept_out := why_it_needs_checks(drain)):
         return kept_out
     emptying = drain.state is State.DRAINING or (drain.state is State.CORDONED and drain.work != ())
@@ -89,7 +101,10 @@ def why_it_needs_checks(drain: Drain) -> str:
             "has an open critical fault, so it cannot go back unchecked. Return runs the checks "
             "on an empty node; False alarm closes the fault."
         )
-    if failed := drain.failed_check:
+    if drain.repairs:
+        return "has been worked on, so it cannot go back unchecked. Use Return."
+    # A node that was in service until its checks is no worse for one that could not run.
+    if (failed := drain.failed_check) and (drain.faults or failed.verdict is Verdict.FAIL):
         return f"did not pass the check {failed.name}, so it cannot go back unchecked. Use Return."
     return ""
 

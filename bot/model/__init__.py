@@ -16,6 +16,8 @@ from bot.model.cluster import (
     Workload,
 )
 from bot.model.drains import (
+    DONE,
+    RETURN,
     CheckRun,
     Consent,
     Decision,
@@ -24,7 +26,9 @@ from bot.model.drains import (
     Hold,
     HoldKind,
     Origin,
+    Phase,
     Plan,
+    Repair,
     Request,
     Shown,
     Sighting,
@@ -34,7 +38,16 @@ from bot.model.drains import (
 )
 from bot.model.moves import Checkpoint, Extension, Kept, Move, Saved, Stop
 from bot.model.people import BOT, Actor, Declined, Role, policy_actor
-from bot.model.readings import WHOLE, Facts, Part, Reading, Unreadable
+from bot.model.readings import (
+    WHOLE,
+    Facts,
+    Part,
+    Placement,
+    Profile,
+    Reading,
+    RunRecord,
+    Unreadable,
+)
 from bot.model.records import (
     Channel,
     Entry,
@@ -61,8 +74,10 @@ from bot.model.spares import Seat, Seated
 
 __all__ = [
     "BOT",
+    "DONE",
     "HARDWARE_KINDS",
     "PARKED",
+    "RETURN",
     "TRANSIENT_KINDS",
     "WHOLE",
     "Actor",
@@ -97,13 +112,18 @@ __all__ = [
     "Outcome",
     "Part",
     "Pause",
+    "Phase",
     "Place",
+    "Placement",
     "Plan",
+    "Profile",
     "Reading",
+    "Repair",
     "Request",
     "Retirement",
     "Role",
     "Room",
+    "RunRecord",
     "Saved",
     "Saving",
     "Seat",

@@ -17,6 +17,10 @@ class Origin(StrEnum):
     ALERT = "alert"
     PERSON = "person"
     ADOPTION = "adoption"
+    CHECK = "check"
+    """A node with no known fault is checked. So are those of the next two."""
+    BASELINE = "baseline"
+    SPARE = "spare"
     STORM = "storm"
     """The storm's own card, which has no drains."""
     AFTER_STORM = "after_storm"
@@ -106,6 +110,38 @@ class CheckRun(BaseModel, frozen=True):
     finding: str = ""
 
 
+class Phase(StrEnum):
+    EVIDENCE = "evidence"
+    READY = "ready"
+    SENT = "sent"
+    REBOOTING = "rebooting"
+    DONE = "done"
+    FAILED = "failed"
+
+
+class Repair(BaseModel, frozen=True):
+    """One run of a repair action."""
+
+    action: str
+    by: str
+    number: int
+    """Tells it from the drain's other repairs."""
+    phase: Phase
+    since: float
+    """When it entered its phase."""
+    asked_at: float = 0
+    boot: str | None = None
+    finding: str = ""
+
+    @property
+    def is_running(self) -> bool:
+        return self.phase not in (Phase.DONE, Phase.FAILED)
+
+
+RETURN, DONE = "return", "done"
+"""In `Drain.next_steps`, beside the names of actions: run the checks; wait for a person's word."""
+
+
 class Drain(BaseModel):
     id: int = 0
     request_id: int
@@ -144,6 +180,15 @@ class Drain(BaseModel):
     force: Consent | None = None
     spare: str | None = None
     """The hot spare that takes its place. Empty if one was wanted and there was none."""
+    repair: Repair | None = None
+    """The latest."""
+    repairs: tuple[str, ...] = ()
+    """The actions that were begun on the node itself."""
+    next_steps: tuple[str, ...] = ()
+    """What follows by itself, in order, once the node is empty."""
+    expect: dict[str, str] = {}
+    """What its checks must find, in place of the profile's values."""
+    return_asked: Consent | None = None
     checks: tuple[CheckRun, ...] = ()
     ending: Ending | None = None
 

@@ -2,6 +2,7 @@
 
 from pydantic import BaseModel
 
+from bot.model.drains import Verdict
 from bot.prose import Text
 
 Facts = dict[str, dict[str, str]]
@@ -38,3 +39,46 @@ class Reading(BaseModel):
     parts: list[Part] = []
     busbw: float | None = None
     """GB/s, out of place, at the largest size."""
+
+
+class Profile(BaseModel):
+    """What is expected of a type of node, as learnt; or of one node, after a roll."""
+
+    id: int = 0
+    cluster: str
+    node_type: str = ""
+    node: str = ""
+    facts: Facts = {}
+    pins: dict[str, str] = {}
+    at: float
+
+
+class RunRecord(BaseModel):
+    """One command that was run on a node, with what it printed."""
+
+    id: int = 0
+    at: float
+    cluster: str
+    node: str
+    node_type: str
+    drain_id: int
+    request_id: int
+    name: str
+    verdict: Verdict
+    finding: str
+    facts: Facts = {}
+    busbw: float | None = None
+    output: str
+
+
+class Placement(BaseModel):
+    """A stretch of time for which one GPU was seen in one node."""
+
+    id: int = 0
+    cluster: str
+    node: str
+    part: Part
+    key: str
+    """Its UUID, else its serial: two GPUs of one board can share that."""
+    first_seen: float
+    last_seen: float

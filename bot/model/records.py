@@ -5,6 +5,8 @@ from typing import TypeVar
 
 from pydantic import BaseModel
 
+from bot.model.cluster import Place
+
 
 class Entry(BaseModel):
     """A row of the log."""
@@ -38,6 +40,7 @@ class Channel(StrEnum):
     NOTICE = "notice"
     OWNER = "owner"
     DIGEST = "digest"
+    PACKET = "packet"
     PAGE = "page"
 
 
@@ -50,6 +53,8 @@ class Letter(BaseModel):
     move_id: int | None = None
     """The move whose owner it is for."""
     asks_owner: bool = False
+    about: Place | None = None
+    """For a packet, its node."""
     lines: list[Line] = []
     since: float | None = None
     """For a digest, the start of its period."""

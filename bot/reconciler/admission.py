@@ -30,11 +30,13 @@ def admit(this: Pass) -> None:
 def _count(this: Pass, size: int) -> Slots:
     """Nodes seen out, and our own, which may be unconfirmed or open for their checks."""
     slots = Slots(this.cluster, this.policy, size)
+    spares = {seat.node for seat in this.seats}
     for node in this.nodes.values():
-        if node.out and not (node.dormant or node.name in this.retired or this.is_parked(node)):
+        if node.out and not (node.dormant or node.name in this.retired or node.name in spares):
             slots.take(node, ours=not this.is_foreign(node))
     for drain in this.drains:
-        if drain.state.is_ours and not ((node := _node(this, drain)).dormant and node.out):
+        node = _node(this, drain)
+        if drain.state.is_ours and not ((node.dormant and node.out) or node.name in spares):
             slots.take(node, ours=True)
     return slots
 

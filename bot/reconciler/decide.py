@@ -12,7 +12,9 @@ from bot.reconciler import (
     evacuation,
     grouping,
     holding,
+    on_node,
     pool,
+    repairs,
     validation,
     watching,
 )
@@ -27,6 +29,7 @@ def run(this: Pass, ended: Sequence[Step], traces: aftercare.Traces, *, whole: b
     for drain in this.drains:
         watching.follow(this, drain, whole=whole)
     watching.adopt(this)
+    pool.check_new_spares(this)
     grouping.share_cards(this)
     grouping.find_storms_job(this)
     automation.decide(this)
@@ -54,9 +57,10 @@ def run(this: Pass, ended: Sequence[Step], traces: aftercare.Traces, *, whole: b
 def _act(this: Pass, drain: Drain, writes: holding.Writes, *, may_move_work: bool) -> None:
     isolation, check = this.hold(drain, HoldKind.ISOLATION), this.hold(drain, HoldKind.CHECK)
     assert isolation, "a drain of ours always has its hold"
-    if check and (drain.ending or drain.state is not State.VALIDATING):
+    in_use = drain.state is State.VALIDATING or repairs.runs_on_the_node(this, drain)
+    if check and (drain.ending or not in_use):
         if this.may_try(drain, check.trouble):
-            validation.clear(this, drain, check)
+            on_node.clear(this, drain, check)
     elif drain.ending and pool.takes(this, drain):
         this.store.holds.change(isolation, releasing=True)
     elif drain.ending:
@@ -65,6 +69,10 @@ def _act(this: Pass, drain: Drain, writes: holding.Writes, *, may_move_work: boo
         writes.isolate(drain, isolation)
     elif drain.state is State.VALIDATING:
         validation.run_next(this, drain)
+    elif drain.repair and drain.repair.is_running:
+        repairs.carry_on(this, drain)
+    elif drain.next_steps and drain.state is not State.DRAINING:
+        repairs.take_next_step(this, drain)
     elif drain.state is State.DRAINING and may_move_work:
         evacuation.evacuate(this, drain)
     elif drain.state is State.DRAINING:

@@ -64,10 +64,12 @@ def _tend(this: Pass, drain: Drain, sighting: Sighting) -> Order | None:
     leaving = work.stopping or bool(stop and stop.accepted_at)
     # Force is for what will not go otherwise: work that is leaving keeps its time to clean up.
     force_helps = not work.beyond_force and (work.stuck or not leaving)
-    if order and order.force and force_helps and not (stop and stop.forced and stop.accepted_at):
-        if not (stop and stop.forced):
+    # A second Force is a new order: what holds the work back may have changed since the first.
+    forced = stop if stop and order and stop.forced and stop.tried_at >= order.due else None
+    if order and order.force and force_helps and not (forced and forced.accepted_at):
+        if not forced:
             return order
-        _retry(this, drain, stop, work, order)
+        _retry(this, drain, forced, work, order)
     elif work.stuck:
         this.blocks[drain.id].append(work.stuck)
     elif leaving:

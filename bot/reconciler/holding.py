@@ -4,7 +4,7 @@ from collections import defaultdict
 
 from bot.lifecycle import State
 from bot.model import Drain, Hold, HoldKind, Mark, Node
-from bot.reconciler import validation
+from bot.reconciler import on_node
 from bot.reconciler.passes import Pass
 from bot.reconciler.steps import Isolate, LetGo, Release
 from bot.units import DAY
@@ -81,7 +81,7 @@ def sweep(this: Pass, writes: Writes, *, whole: bool) -> None:
         expired = this.now > hold.tried_at + LOOKOUT
         if hold.kind is HoldKind.CHECK:
             if this.may_try(drain, hold.trouble):
-                validation.clear(this, drain, hold)
+                on_node.clear(this, drain, hold)
         elif hold.kind is HoldKind.TRACES:
             if expired or hold.node in ours or drain.state is State.GONE or not node:
                 this.drop_hold(hold)

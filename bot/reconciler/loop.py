@@ -12,7 +12,7 @@ from collections.abc import Iterable
 from bot.fleet import Fleet
 from bot.ledger import Books, Ledger
 from bot.model import Workload
-from bot.ports import Scheduler, SchedulerError, Storage
+from bot.ports import Scheduler, SchedulerError, Tools
 from bot.prose import literal
 from bot.reconciler import decide
 from bot.reconciler.passes import Pass
@@ -26,12 +26,12 @@ log = logging.getLogger(__name__)
 
 class Reconciler(Worker):
     def __init__(
-        self, cluster: str, scheduler: Scheduler, storage: Storage, books: Books, fleet: Fleet
+        self, cluster: str, scheduler: Scheduler, tools: Tools, books: Books, fleet: Fleet
     ) -> None:
         super().__init__(books.clock)
         self.cluster, self.scheduler = cluster, scheduler
-        self._books, self._fleet = books, fleet
-        self._reader = Reader(scheduler, storage, books.site.clusters[cluster])
+        self._books, self._fleet, self._tools = books, fleet, tools
+        self._reader = Reader(scheduler, tools.storage, books.site.clusters[cluster])
         self._poll = books.site.policy(cluster).poll
         self._next_whole = 0.0
         self._failed_reads = 0
@@ -90,7 +90,7 @@ class Reconciler(Worker):
         with self._books.open() as ledger:
             self._own_ledger = ledger
             self._report(ledger, "")
-            this = Pass(ledger, self.cluster, self._fleet.nodes[self.cluster], snapshot, unsettled)
+            this = Pass(ledger, self.cluster, self._fleet, snapshot, unsettled, self._tools)
             decide.run(this, ended, traces, whole=whole)
         del self._ended[: len(ended)]
         if whole:

@@ -2,11 +2,13 @@
 
 import math
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection
 from typing import TYPE_CHECKING
 
+from bot.fleet import Fleet
 from bot.ledger import Ledger
 from bot.model import PARKED, Drain, Hold, HoldKind, Move, Node, Snapshot, Trouble, Workload
+from bot.ports import Tools
 from bot.prose import who
 
 if TYPE_CHECKING:
@@ -22,14 +24,16 @@ class Pass:
         self,
         ledger: Ledger,
         cluster: str,
-        nodes: Mapping[str, Node],
+        fleet: Fleet,
         snapshot: Snapshot,
         unsettled: Collection[str],
+        tools: Tools,
     ) -> None:
+        self.tools = tools
         self.ledger, self.store, self.now = ledger, ledger.store, ledger.now
         self.cluster, self.settings = cluster, ledger.site.clusters[cluster]
         self.policy = self.settings.policy
-        self.nodes = nodes
+        self.fleet, self.nodes = fleet, fleet.nodes[cluster]
         """The whole cluster, some of it as old as the last poll."""
         self.snapshot, self.unsettled = snapshot, unsettled
         self.pause = self.store.pauses.current()
@@ -54,6 +58,9 @@ class Pass:
     @property
     def drains(self) -> list[Drain]:
         return [drain for drain in self._drains if drain.state.is_open]
+
+    def drain_numbered(self, number: int) -> Drain | None:
+        return next((d for d in self._drains if d.id == number and d.state.is_open), None)
 
     def include(self, drain: Drain) -> None:
         self._drains.append(drain)

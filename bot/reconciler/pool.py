@@ -2,9 +2,10 @@
 
 from collections.abc import Sequence
 
-from bot import hostlist, spares
+from bot import checks, hostlist, spares
+from bot.desk import repairing
 from bot.lifecycle import State
-from bot.model import PARKED, Drain, Node, Place, Seat, Seated, policy_actor
+from bot.model import PARKED, Drain, Node, Origin, Place, Seat, Seated, policy_actor
 from bot.ports import Scheduler
 from bot.prose import literal
 from bot.reconciler.passes import Pass
@@ -49,6 +50,24 @@ def act(this: Pass) -> None:
             this.send(step(nodes))
 
 
+def check_new_spares(this: Pass) -> None:
+    """Once each, and only when the checks have a profile to go by."""
+    unchecked = [seat for seat in this.seats if seat.state is Seated.PARKED and not seat.checked]
+    if this.pause or not (unchecked and this.settings.checks):
+        return
+    due = []
+    for node in spares.ready(unchecked, this.nodes, {drain.node for drain in this.drains}):
+        place = Place(this.cluster, node.name)
+        expected = checks.expected_of(this.store, this.settings, place, node)
+        if all(map(expected.covers, this.settings.checks)):
+            due.append(place)
+            this.store.seats.change(next(s for s in unchecked if s.node == node.name), checked=True)
+    with this.ledger.acting_as(POOL):
+        for drain in repairing.check(this.ledger, this.fleet, due, Origin.SPARE).done:
+            this.include(drain)
+            this.look_at(drain.node, this.now)
+
+
 def promise(this: Pass, drain: Drain) -> None:
     if drain.spare is not None:
         return
@@ -84,10 +103,14 @@ def takes(this: Pass, drain: Drain) -> bool:
         return False
     # A return that was forced has a reason, and no checks behind it.
     passed = drain.ending.state is State.RETURNED and not drain.ending.reason
-    for seat in sorted(this.seats, key=lambda seat: seat.home != node.name):
+    for seat in sorted(
+        this.seats, key=lambda seat: (seat.node != node.name, seat.home != node.name)
+    ):
         fits = passed and spares.can_replace(node, this.nodes.get(seat.home, node))
-        if seat.state is Seated.EMPTY and (seat.home == node.name or fits):
-            _set(this, seat, Seated.PARKING, node=node.name, checked=passed)
+        if seat.node == node.name or (
+            seat.state is Seated.EMPTY and (seat.home == node.name or fits)
+        ):
+            _set(this, seat, Seated.PARKING, node=node.name, checked=passed or seat.checked)
             return True
     return False
 
@@ -133,7 +156,7 @@ def _follow(this: Pass, seat: Seat, node: Node, drain: Drain | None) -> None:
 
 def _follow_promise(this: Pass, seat: Seat, node: Node, trouble: Drain | None) -> None:
     assert seat.drain_id
-    drain = next((each for each in this.drains if each.id == seat.drain_id), None)
+    drain = this.drain_numbered(seat.drain_id)
     wanted = drain and drain.state is State.DRAINING and not drain.ending
     if trouble or not spares.is_fit(node) or not (wanted or seat.state is Seated.OPENING):
         this.ledger.change(drain or this.store.drains[seat.drain_id], spare=None)

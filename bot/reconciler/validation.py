@@ -1,8 +1,8 @@
 """Run the return checks, one after another. Only a pass of every one returns a node."""
 
-from collections.abc import Sequence
-
-from bot.desk.closing import fail_checks
+from bot import checks, inventory
+from bot.config import BUILT_IN, Check
+from bot.desk.closing import end_checks, fail_checks
 from bot.lifecycle import State
 from bot.model import (
     CheckJob,
@@ -10,124 +10,121 @@ from bot.model import (
     CheckRun,
     Drain,
     Ending,
-    Hold,
     HoldKind,
-    Mark,
-    Node,
+    Origin,
+    Reading,
+    Unreadable,
     Verdict,
+    revised,
 )
-from bot.ports import Refused, Scheduler
-from bot.prose import clean, duration, some
+from bot.prose import duration, some
+from bot.reconciler import on_node
 from bot.reconciler.passes import Pass
-from bot.reconciler.steps import HoldStep
 
 
 def judge(this: Pass, drain: Drain) -> None:
+    assert drain.return_asked
     if drain.ending:
         return
-    if failed := drain.failed_check:
-        verb = "failed" if failed.verdict is Verdict.FAIL else "could not run"
-        fail_checks(this.ledger, drain, f"check {failed.name} {verb}: {failed.finding}")
+    by, origin = drain.return_asked.by, this.store.requests[drain.request_id].origin
+    if not (failed := drain.failed_check):
+        if all(run.verdict for run in drain.checks):
+            _keep_target(this, drain)
+            this.ledger.change(drain, ending=Ending(state=State.RETURNED, by=by))
+        return
+    verb = "failed" if failed.verdict is Verdict.FAIL else "could not run"
+    finding = f"check {failed.name} {verb}: {failed.finding}"
+    # A node that was in service a moment ago is no worse for a tool that is missing.
+    routine = origin in (Origin.CHECK, Origin.BASELINE, Origin.SPARE)
+    blameless = (
+        routine and failed.verdict is not Verdict.FAIL and not (drain.faults or drain.repairs)
+    )
+    if blameless and origin is not Origin.CHECK:
+        this.ledger.record(drain, "check_failed", f"It goes back as it was: {finding}")
+        end_checks(this.ledger, drain, "")
+        this.ledger.change(drain, ending=Ending(state=State.CANCELLED, by=by))
+    else:
+        fail_checks(this.ledger, drain, finding, blames=not blameless)
         this.reload_holds(drain)
-    elif all(run.verdict for run in drain.checks):
-        assert drain.decision
-        this.ledger.change(drain, ending=Ending(state=State.RETURNED, by=drain.decision.by))
 
 
 def run_next(this: Pass, drain: Drain) -> None:
+    assert drain.return_asked
     index, run = next(each for each in enumerate(drain.checks) if not each[1].verdict)
     check = next((check for check in this.settings.checks if check.name == run.name), None)
-    if check is None or check.command is None:
-        finding = "it has no command; give it one under `checks` in the configuration"
-        _record(this, drain, index, Verdict.COULD_NOT_RUN, finding)
+    expected = checks.expected_of(this.store, this.settings, drain.place, drain)
+    if check is None or (check.name == "collective" and expected.gpus == 1):
+        gone = (Verdict.COULD_NOT_RUN, "it has left the configuration")
+        _record(this, drain, index, *((Verdict.PASS, "one GPU needs none") if check else gone))
         this.look_at(drain.node, this.now)
         return
-    hold = this.hold(drain, HoldKind.CHECK)
     # A service that uses no GPU is in no check's way, and would never end by itself.
     in_the_way = [work for work in drain.workloads if work.gpus or not work.replaceable]
-    if not hold and in_the_way:
+    if in_the_way and not this.hold(drain, HoldKind.CHECK):
         titles = some([work.title for work in in_the_way])
         this.waits[drain.id] = f"The checks need an empty node, and wait for {titles}."
         return
-    hold = hold or this.add_hold(drain, HoldKind.CHECK)
-    if not this.may_try(drain, hold.trouble):
-        return
     if run.started_at is None:
         _update(this, drain, index, started_at=this.now)
-    elif (due := this.next_look(run.started_at, min(hold.tried_at, this.now))) > this.now:
-        this.look_at(drain.node, due)
-        return
-    this.store.holds.change(hold, tried_at=this.now)
-    job = CheckJob(_run_id(drain, index), check.command, check.timeout, drain.mark)
-    this.send(RunCheck(hold, this.nodes[drain.node], job, index))
+    asked = drain.return_asked
+
+    def ended(this: Pass, drain: Drain, output: CheckOutput) -> None:
+        # The checks may have been cancelled, or started afresh, since this one was sent.
+        if drain.state is State.VALIDATING and drain.return_asked == asked and not drain.ending:
+            _record(this, drain, index, *_weigh(this, drain, check, output))
+
+    command = check.command.replace("{gpus}", str(expected.gpus))
+    job = CheckJob(f"{drain.id}-{asked.revision}-{index}", command, check.timeout, drain.mark)
+    on_node.run(this, drain, job, run.started_at, ended)
 
 
-def clear(this: Pass, drain: Drain, hold: Hold) -> None:
-    this.send(ClearChecks(hold, this.nodes.get(hold.node, Node(hold.node)), drain.mark))
-
-
-class RunCheck(HoldStep):
-    def __init__(self, hold: Hold, node: Node, job: CheckJob, index: int) -> None:
-        super().__init__([hold], [node])
-        self._job, self._index = job, index
-        self._output: CheckOutput | None = None
-
-    async def perform(self, scheduler: Scheduler, nodes: Sequence[Node]) -> None:
+def _weigh(this: Pass, drain: Drain, check: Check, output: CheckOutput) -> checks.Judgement:
+    judgement, reading = checks.by_exit_code(output), Reading()
+    if drain.dry_run:
+        return Verdict.PASS, "pretended"
+    expected = checks.expected_of(this.store, this.settings, drain.place, drain)
+    learns = this.store.requests[drain.request_id].origin is Origin.BASELINE and not drain.faults
+    if check.name in BUILT_IN and output.exit_code is not None:
         try:
-            self._output = await scheduler.run_check(nodes[0], self._job)
-        except Refused as refusal:
-            self._output = CheckOutput(None, str(refusal))
-
-    def conclude(self, this: Pass) -> None:
-        super().conclude(this)
-        for drain in this.drains:
-            # The checks may have been cancelled, or started afresh, since this one was sent.
-            current = (
-                drain.state is State.VALIDATING and _run_id(drain, self._index) == self._job.id
-            )
-            if current and self._output and not drain.ending:
-                _record(this, drain, self._index, *_read(self._output))
+            reading = this.tools.read_output(check.name, output.text)
+        except Unreadable as why:
+            judgement = Verdict.COULD_NOT_RUN, judgement[1] or str(why)
+        else:
+            judgement = checks.judge(this.store, check, output, reading, expected, learns=learns)
+    facts = checks.facts_to_keep(check, reading) if check.name in BUILT_IN else {}
+    on_node.keep(this, drain, check.name, judgement, output, facts=facts, busbw=reading.busbw)
+    inventory.take(this.ledger, drain, reading.parts)
+    if learns and judgement[0] is Verdict.PASS and check.name in BUILT_IN:
+        _learn(this, drain, check, expected.node_type)
+    return judgement
 
 
-class ClearChecks(HoldStep):
-    def __init__(self, hold: Hold, node: Node, mark: Mark) -> None:
-        super().__init__([hold], [node])
-        self._mark = mark
-
-    async def perform(self, scheduler: Scheduler, nodes: Sequence[Node]) -> None:
-        await scheduler.clear_checks(nodes[0], self._mark)
-
-    def conclude(self, this: Pass) -> None:
-        super().conclude(this)
-        for hold in self.holds(this):
-            if not hold.trouble or (hold.trouble.refused and hold.node not in this.nodes):
-                this.drop_hold(hold)
+def _learn(this: Pass, drain: Drain, check: Check, node_type: str) -> None:
+    runs = this.store.runs.passed(drain.request_id, node_type, check.name)
+    profile = this.store.profiles.of_type(this.cluster, node_type)
+    keys = BUILT_IN[check.name].keys
+    kept = {key: parts for key, parts in profile.facts.items() if key not in keys}
+    found = checks.majority([run.facts for run in runs])
+    facts = kept | {key: parts for key, parts in found.items() if key in keys}
+    this.store.profiles.note(profile, facts=facts, at=this.now)
 
 
-def _run_id(drain: Drain, index: int) -> str:
-    return f"{drain.id}-{drain.decision.revision if drain.decision else 0}-{index}"
-
-
-def _read(output: CheckOutput) -> tuple[Verdict, str]:
-    last_words = clean(" ".join(output.text.strip().splitlines()[-3:])[-300:])
-    if output.exit_code is None:
-        return Verdict.COULD_NOT_RUN, last_words
-    if output.exit_code == 0:
-        return Verdict.PASS, ""
-    # The shell's codes for a command that is missing or cannot be executed.
-    verdict = Verdict.COULD_NOT_RUN if output.exit_code in (126, 127) else Verdict.FAIL
-    return verdict, f"exit {output.exit_code}" + (f", {last_words}" if last_words else "")
+def _keep_target(this: Pass, drain: Drain) -> None:
+    if drain.expect and not drain.dry_run:
+        own = this.store.profiles.of_node(drain.place)
+        this.store.profiles.note(own, pins=own.pins | drain.expect, at=this.now)
 
 
 def _record(this: Pass, drain: Drain, index: int, verdict: Verdict, finding: str) -> None:
     run = _update(this, drain, index, verdict=verdict, finding=finding)
     if verdict is Verdict.PASS:
         took = duration(this.now - (run.started_at or this.now))
-        this.ledger.record(drain, "check_passed", f"Check {run.name} passed in {took}.")
+        text = f"Check {run.name} passed in {took}{finding and ': ' + finding}."
+        this.ledger.record(drain, "check_passed", text)
 
 
 def _update(this: Pass, drain: Drain, index: int, **fields: object) -> CheckRun:
     runs = list(drain.checks)
-    runs[index] = runs[index].model_copy(update=fields)
+    runs[index] = revised(runs[index], **fields)
     this.ledger.change(drain, checks=tuple(runs))
     return runs[index]

@@ -135,6 +135,8 @@ def _yield_to_them(this: Pass, drain: Drain, node: Node, what: str) -> None:
         plan=None,
         deadline_at=None,
         checks=(),
+        repair=None,
+        next_steps=(),
     )
     if was_ours and drain.faults:
         this.ledger.call_for_a_person(drain)

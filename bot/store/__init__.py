@@ -13,7 +13,7 @@ from pathlib import Path
 from sqlite_utils import Database
 
 from bot import model
-from bot.store import queries, signals
+from bot.store import hardware, queries, signals
 from bot.store.migrations import migrations
 from bot.store.table import Table
 
@@ -43,6 +43,9 @@ class Store:
         self.log = queries.Log(db, "log", model.Entry)
         self.signals = signals.Signals(db, "signals", model.Signal)
         self.storms = signals.Storms(db, "storms", model.Storm)
+        self.profiles = hardware.Profiles(db, "profiles", model.Profile)
+        self.runs = hardware.Runs(db, "runs", model.RunRecord)
+        self.placements = hardware.Placements(db, "placements", model.Placement)
         self.mutes = queries.Mutes(db, "mutes", model.Mute)
         self.outbox = queries.Outbox(db, "outbox", model.Letter)
         self.errands = Table(db, "errands", model.Errand)
@@ -92,6 +95,14 @@ class Store:
 
     def close(self) -> None:
         self._db.close()
+
+
+def is_served(path: Path) -> bool:
+    try:
+        with sole_bot(path):
+            return False
+    except StoreError:
+        return True
 
 
 @contextmanager

@@ -49,6 +49,11 @@ def first_format(db: Database) -> None:
             override JSON TEXT,
             force JSON TEXT,
             spare TEXT,
+            repair JSON TEXT,
+            repairs JSON TEXT NOT NULL,
+            next_steps JSON TEXT NOT NULL,
+            expect JSON TEXT NOT NULL,
+            return_asked JSON TEXT,
             checks JSON TEXT NOT NULL,
             ending JSON TEXT,
             waiting TEXT NOT NULL,
@@ -179,6 +184,48 @@ def first_format(db: Database) -> None:
             ended_by TEXT NOT NULL
         );
 
+        CREATE TABLE profiles (
+            id INTEGER PRIMARY KEY,
+            cluster TEXT NOT NULL,
+            node_type TEXT NOT NULL,
+            node TEXT NOT NULL,
+            facts JSON TEXT NOT NULL,
+            pins JSON TEXT NOT NULL,
+            at REAL NOT NULL,
+            UNIQUE (cluster, node_type, node)
+        );
+
+        CREATE TABLE runs (
+            id INTEGER PRIMARY KEY,
+            at REAL NOT NULL,
+            cluster TEXT NOT NULL,
+            node TEXT NOT NULL,
+            node_type TEXT NOT NULL,
+            drain_id INTEGER NOT NULL REFERENCES drains,
+            request_id INTEGER NOT NULL REFERENCES requests,
+            name TEXT NOT NULL,
+            verdict TEXT NOT NULL,
+            finding TEXT NOT NULL,
+            facts JSON TEXT NOT NULL,
+            busbw REAL,
+            output TEXT NOT NULL
+        );
+        CREATE INDEX runs_by_node ON runs (cluster, node);
+        CREATE INDEX runs_by_request ON runs (request_id);
+        CREATE INDEX bandwidths ON runs (cluster, node_type) WHERE busbw IS NOT NULL;
+
+        CREATE TABLE placements (
+            id INTEGER PRIMARY KEY,
+            cluster TEXT NOT NULL,
+            node TEXT NOT NULL,
+            part JSON TEXT NOT NULL,
+            key TEXT NOT NULL,
+            first_seen REAL NOT NULL,
+            last_seen REAL NOT NULL
+        );
+        CREATE INDEX placements_by_node ON placements (cluster, node);
+        CREATE INDEX placements_by_key ON placements (key);
+
         CREATE TABLE mutes (
             id INTEGER PRIMARY KEY,
             name TEXT NOT NULL,
@@ -195,6 +242,7 @@ def first_format(db: Database) -> None:
             request_id INTEGER REFERENCES requests,
             move_id INTEGER REFERENCES moves,
             asks_owner INTEGER NOT NULL,
+            about JSON TEXT,
             lines JSON TEXT NOT NULL,
             since REAL,
             urgent INTEGER NOT NULL,

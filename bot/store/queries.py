@@ -99,6 +99,9 @@ class Log(Table[Entry]):
         rows = self._db.execute("SELECT DISTINCT cluster, node FROM log WHERE node = ?", [node])
         return [Place(*row) for row in rows]
 
+    def all_at(self, place: Place) -> list[Entry]:
+        return self._list("cluster = ? AND node = ? ORDER BY id", *place)
+
     def latest_at(self, place: Place, limit: int) -> list[Entry]:
         return self._list("cluster = ? AND node = ? ORDER BY id DESC LIMIT ?", *place, limit)[::-1]
 

@@ -28,14 +28,17 @@ def adds_up(ledger: Ledger, signal: Signal) -> Fault | None:
     since = (repair and repair.closed_at) or 0
     earlier = ledger.store.signals.weak(signal.place, max(since, ledger.now - JOBS_WITHIN))
     found = [
-        each for each in (*earlier, signal) if _is_applications(ledger, each) == by_application
+        each
+        for each in (*earlier, signal)
+        if _is_applications(ledger, each) == by_application
+        and (each.labels or each.started_at > ledger.now - within)
     ]
     if by_application:
         return _recurs(signal, found)
     # An alert that is still firing is as recent as any. A kernel line never stops.
     lasting = [each for each in found if each.labels and each.resolved_at is None]
     recent = [
-        each for each in found if (each.resolved_at or each.received_at) >= ledger.now - within
+        each for each in found if (each.resolved_at or each.started_at) >= ledger.now - within
     ]
     return _correlates(signal, [*lasting, *recent], within)
 

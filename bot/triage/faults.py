@@ -72,7 +72,11 @@ def clear(ledger: Ledger, signal: Signal) -> None:
     if faults == drain.faults:
         return
     ledger.change(drain, faults=faults)
-    by_a_person = store.requests[drain.request_id].origin is Origin.PERSON
+    by_a_person = store.requests[drain.request_id].origin in (
+        Origin.PERSON,
+        Origin.CHECK,
+        Origin.BASELINE,
+    )
     unanswered = drain.state is State.PROPOSED or (
         drain.state is State.QUEUED and not drain.decision
     )

@@ -1,18 +1,22 @@
 """What the subcommands share."""
 
+import asyncio
 import getpass
 import os
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from itertools import starmap
 from pathlib import Path
 from typing import Any
 
 import click
 
+from bot.fleet import Fleet, NotRead
 from bot.ledger import Books, Ledger
-from bot.model import Actor, Role
-from bot.prose import clean
+from bot.model import Actor, Declined, Place, Role
+from bot.ports import Scheduler, SchedulerError
+from bot.prose import clean, duration
 from bot.store import Store
 from bot.units import parse_duration
 from handlers.config import Config, load_config
@@ -67,3 +71,46 @@ def reading_from(config: Config) -> Iterator[Store]:
     """Reading makes no file, which might then belong to the wrong user."""
     with closing(Store(config.database if config.database.exists() else Path(":memory:"))) as store:
         yield store
+
+
+def read_fleet(config: Config, nodes: str) -> tuple[Fleet, list[Place]]:
+    """Asks the schedulers itself, so that it works whether or not the bot runs."""
+    from integrations import schedulers
+
+    fleet, errors = Fleet(config.clusters, (), lambda: 0, grace=0), []
+
+    async def read(cluster: str, scheduler: Scheduler) -> list[Place]:
+        try:
+            fleet.learn(cluster, (await scheduler.observe((), whole=True)).nodes, whole=True)
+            job = nodes.partition("job:")[2]
+            return [Place(cluster, name) for name in (await scheduler.nodes_of(job) if job else ())]
+        except SchedulerError as error:
+            errors.append(f"Cannot read cluster {cluster}: {error}")
+            return []
+        finally:
+            await scheduler.close()
+
+    async def read_all() -> list[list[Place]]:
+        return await asyncio.gather(*starmap(read, schedulers.connect(config.clusters).items()))
+
+    on_job = [place for places in asyncio.run(read_all()) for place in places]
+    try:
+        return fleet, fleet.select(nodes, {nodes.partition("job:")[2]: on_job})
+    except NotRead:
+        raise Declined(" ".join(errors)) from None
+
+
+def fleet_of_record(store: Store, config: Config) -> Fleet:
+    """The nodes that have an open drain, which can be named with no scheduler at hand."""
+    fleet = Fleet(config.clusters, store.drains.open(), lambda: 0, grace=0)
+    fleet.unread.clear()
+    return fleet
+
+
+def wait_until(config: Config, is_over: Callable[[Store], bool], timeout: float | None) -> None:
+    began = time.monotonic()
+    with closing(Store(config.database)) as store:
+        while not is_over(store):
+            if timeout is not None and time.monotonic() - began > timeout:
+                raise Declined(f"Still waiting after {duration(timeout)}; see `drainbot status`.")
+            time.sleep(0.25)

@@ -10,7 +10,7 @@ from pathlib import Path
 import click
 from pydantic import SecretStr
 
-from bot.config import Check, ClusterSettings, Policy
+from bot.config import ClusterSettings, Pins, Policy
 from bot.model import revised
 from handlers.config import Config, ConfigError, HttpSettings, Secrets
 from handlers.demo.stage import SPARES, Stage
@@ -21,7 +21,8 @@ from integrations.slack.settings import SlackSettings
 
 ON_CALL, OWNER = "U0ONCALL", "U0OWNER"
 PEOPLE = {ON_CALL: "on-call (an approver)", OWNER: "a job's owner"}
-POLICY = {"max_out": 4, "drain_deadline": "45s", "poll": "1s"}
+PINS = {"driver": "580.65", "gpu_count": 8, "nvlinks": 18, "active_ports": 8, "busbw": 480}
+POLICY = {"max_out": 5, "drain_deadline": "45s", "poll": "1s"}
 
 
 async def run_demo(port: int) -> None:
@@ -38,7 +39,7 @@ async def run_demo(port: int) -> None:
     settings = ClusterSettings(
         policy=Policy.model_validate(POLICY),
         owners={"research": OWNER},
-        checks=(Check(name="health", command="nhc"), Check(name="memtest", command="memtest")),
+        profiles={"all": Pins.model_validate(PINS)},
     )
     tokens = Secrets.model_construct(
         slack_bot_token=SecretStr(workspace.bot_token),

@@ -6,10 +6,11 @@ from collections.abc import Awaitable, Callable
 from functools import partial
 
 from bot.core import Bot
-from bot.model import Node, Place
+from bot.model import CheckOutput, Node, Place
 from bot.units import DAY, HOUR, MINUTE
 from integrations.alerts import read_events
 from integrations.simulated.fleet import SimulatedCluster
+from integrations.simulated.gpu_tools import output_of
 from integrations.simulated.storage import SimulatedStorage
 
 SPARES = "gpu-[015-016]"
@@ -95,5 +96,8 @@ def _cluster(names: list[str], model: str) -> SimulatedCluster:
         for index, name in enumerate(names)
     ]
     cluster = SimulatedCluster(time.time, nodes)
-    cluster.stop_seconds = cluster.check_seconds = cluster.reboot_seconds = 2
+    cluster.stop_seconds, cluster.check_seconds, cluster.reboot_seconds = 2, 0.5, 3
+    cluster.check_results = lambda node, command: CheckOutput(
+        0, output_of(command, node=node, model=model)
+    )
     return cluster

@@ -1,10 +1,11 @@
 """Clicks on a card."""
 
+import re
 from collections.abc import Callable, Sequence
 
 from slack_bolt.async_app import AsyncAck, AsyncApp
 
-from bot.desk import closing, deciding, owners
+from bot.desk import closing, deciding, owners, repairing
 from bot.desk.rules import Action, Result, sort_out
 from bot.ledger import Ledger
 from bot.model import Drain, Shown
@@ -22,13 +23,16 @@ _AT_ONCE: dict[Action, Callable[[Ledger, Sequence[Drain], Shown], Result]] = {
     Action.CORDON: deciding.cordon,
     Action.DENY: deciding.deny,
     Action.TAKE_OVER: deciding.take_over,
+    Action.DONE: repairing.done,
     Action.CANCEL: closing.cancel,
     Action.RETURN: closing.return_to_service,
 }
 
 
 def register(app: AsyncApp, desk: SlackDesk) -> None:
-    def on_click(action_id: str, handle: Callable[[SlackDesk, Body], str]) -> None:
+    def on_click(
+        action_id: str | re.Pattern[str], handle: Callable[[SlackDesk, Body], str]
+    ) -> None:
         @app.action(action_id)
         async def clicked(ack: AsyncAck, body: Body) -> None:
             if sentence := attempt(lambda: handle(desk, body), str):
@@ -37,6 +41,7 @@ def register(app: AsyncApp, desk: SlackDesk) -> None:
 
     for action in (*LABELS, Action.REPLAN):
         on_click(action.value, _click)
+    on_click(re.compile(f"^{Action.REPAIR}:"), _click)
     for answer in (GO_AHEAD, MORE_TIME):
         on_click(answer, _owner_answers)
     for answer in (TAKE_WORST, DISMISS):
@@ -69,13 +74,15 @@ def _owner_answers(desk: SlackDesk, body: Body) -> str:
 
 def _click(desk: SlackDesk, body: Body) -> str:
     control = body["actions"][0]
-    action = Action(control["action_id"])
+    action = Action(control["action_id"].partition(":")[0])
     ticket = Ticket.model_validate_json(control.get("selected_option", control)["value"])
     with desk.bot.books.open(desk.actor(body)) as ledger:
         drains = ledger.store.drains.of_request(ticket.shown.request)
         if action in _WITH_A_PLAN:
             assert ticket.plan
             result = _WITH_A_PLAN[action](ledger, drains, ticket.plan, ticket.shown)
+        elif action is Action.REPAIR:
+            result = repairing.repair(ledger, drains, ticket.repair, ticket.shown)
         elif action in _AT_ONCE:
             result = _AT_ONCE[action](ledger, drains, ticket.shown)
         else:

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 from bot import spares
 from bot.core import drains_at
-from bot.desk import closing, deciding, switches
+from bot.desk import closing, deciding, repairing, switches
 from bot.desk.rules import Result, require
 from bot.digest import compile_digest
 from bot.fleet import Fleet, Jobs
@@ -44,6 +44,19 @@ class Call:
 
     def places(self) -> list[Place]:
         return self.fleet.select(self.word("nodes"), self.jobs)
+
+    def one_place(self) -> Place:
+        name = self.word("node")
+        try:
+            places = self.fleet.select(name, self.jobs)
+        except Declined:
+            # A node that has been deleted still has its history.
+            if not (places := self.ledger.store.log.places_named(name)):
+                raise
+        self.end()
+        if len(places) > 1:
+            raise self.misuse(f"Name one node, not {some(['/'.join(place) for place in places])}.")
+        return places[0]
 
     def drains(self) -> list[Drain]:
         return drains_at(self.ledger.store, self.places())
@@ -122,17 +135,8 @@ def _status(call: Call) -> Post:
 
 @command("history NODE", "What has happened to a node", Role.MEMBER)
 def _history(call: Call) -> Post:
-    log, name = call.ledger.store.log, call.word("node")
-    try:
-        places = call.fleet.select(name, call.jobs)
-    except Declined:
-        # A node that has been deleted still has its history.
-        if not (places := log.places_named(name)):
-            raise
-    call.end()
-    if len(places) > 1:
-        raise call.misuse(f"Name one node, not {some(['/'.join(place) for place in places])}.")
-    return reports.draw_history(places[0], log.latest_at(places[0], HISTORY_ROWS))
+    place = call.one_place()
+    return reports.draw_history(place, call.ledger.store.log.latest_at(place, HISTORY_ROWS))
 
 
 @command("spares", "The pool of hot spares, and what it is worth", Role.MEMBER)
@@ -178,6 +182,34 @@ def _return(call: Call) -> Post:
     return _report(
         "Returning {}. Progress is in the thread.", closing.return_to_service(call.ledger, drains)
     )
+
+
+@command("check NODES", "Run the return checks on new nodes or spares")
+def _check(call: Call) -> Post:
+    places = call.places()
+    call.end()
+    result = repairing.check(call.ledger, call.fleet, places)
+    return _report("Checking {}, once empty. Progress is in the thread.", result)
+
+
+@command("repair NODES ACTION", "Reboot empty nodes, or run one of the site's actions")
+def _repair(call: Call) -> Post:
+    drains, action = call.drains(), call.word("action").lower()
+    call.end()
+    return _report("Started on {}.", repairing.repair(call.ledger, drains, action))
+
+
+@command("done NODES", "Say that the work on empty nodes is done, and start their checks")
+def _done(call: Call) -> Post:
+    drains = call.drains()
+    call.end()
+    return _report("Checking {}.", repairing.done(call.ledger, drains))
+
+
+@command("rma NODE", "Upload the evidence packet for the vendor")
+def _rma(call: Call) -> Post:
+    repairing.send_packet(call.ledger, place := call.one_place())
+    return simple(f"Uploading the packet for {literal(place.node)} to the channel.")
 
 
 @command("takeover NODES", "Make someone else's drain ours")

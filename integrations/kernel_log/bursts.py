@@ -25,7 +25,9 @@ class _Burst:
         if self.first.severity is not Severity.INFO:
             return True
         if signal.job and self.first.job:
-            return signal.job == self.first.job
+            # Processes that crash in the same instant are one job's.
+            together = at is not None and self.last_at is not None and 0 < at - self.last_at < 0.1
+            return signal.job == self.first.job or together
         return not self.has_ended or signal.xid in _AFTERMATH
 
 
@@ -57,3 +59,9 @@ def incidents(signals: list[Signal]) -> list[Signal]:
             burst.has_ended = True
         by_gpu[gpu] = burst
     return [burst.first for burst in bursts]
+
+
+def worth_keeping(signals: list[Signal]) -> list[Signal]:
+    """Every line of a fault, so that a log which now starts inside its burst is still known."""
+    evidence = (each for each in incidents(signals) if each.severity is Severity.INFO)
+    return [*(each for each in signals if each.severity is not Severity.INFO), *evidence]

@@ -41,6 +41,11 @@ class SlackError(Exception):
         return self.code in _MAY_HAVE_WORKED
 
     @property
+    def is_lasting(self) -> bool:
+        """Slack works, and refuses this very call."""
+        return not (self.is_outage or self.retry_after is not None or self.code in BAD_TOKEN)
+
+    @property
     def is_outage(self) -> bool:
         return self.may_have_worked or self.code == UNREACHABLE
 
@@ -65,6 +70,20 @@ class SlackApi(Background):
         except (aiohttp.ClientError, SlackClientError, OSError, TimeoutError) as error:
             raise SlackError(NO_ANSWER, detail=type(error).__name__) from None
         return dict(response.data)
+
+    async def upload(self, name: str, data: bytes, comment: str, channel: str, thread: str) -> None:
+        slot = await self.call("files.getUploadURLExternal", filename=name, length=len(data))
+        try:
+            (await self._http.post(slot["upload_url"], content=data, timeout=60)).raise_for_status()
+        except httpx.HTTPError as error:
+            raise SlackError(UNREACHABLE, detail=type(error).__name__) from None
+        await self.call(
+            "files.completeUploadExternal",
+            files=[{"id": slot["file_id"], "title": name}],
+            channel_id=channel,
+            thread_ts=thread or None,
+            initial_comment=comment,
+        )
 
     def reply_privately(self, response_url: str, post: Post) -> None:
         # Without replace_original, Slack would overwrite the card that was clicked.

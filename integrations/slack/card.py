@@ -6,7 +6,7 @@ from typing import TypeVar
 
 from bot import cost
 from bot.lifecycle import State
-from bot.model import CheckRun, Drain, Fault, Origin, Severity, Verdict
+from bot.model import CheckRun, Drain, Fault, Origin, Phase, Severity, Verdict
 from bot.prose import count, duration, literal, when, who
 from bot.views import CardView
 from integrations.slack import card_work
@@ -32,6 +32,14 @@ HEADINGS = {
     State.LIFTED: ("⚪", "{}: lifted by someone else"),
     State.GONE: ("⚪", "{}: gone from the cluster"),
     State.RETIRED: ("🪦", "{}: retired"),
+}
+_PHASES = {
+    Phase.EVIDENCE: "taking the evidence first",
+    Phase.READY: "starting",
+    Phase.SENT: "running",
+    Phase.REBOOTING: "waiting for the node to come back",
+    Phase.DONE: "done",
+    Phase.FAILED: "failed, since ",
 }
 _VERDICTS = {None: "▫️", Verdict.PASS: "✅", Verdict.FAIL: "❌", Verdict.COULD_NOT_RUN: "⚠️"}
 
@@ -102,7 +110,7 @@ def _facts(view: CardView) -> list[str]:
         f"{gpus}×{model or 'GPU'}" if gpus else "",
         names([drain.node for drain in view.drains]) if len(view.drains) > 1 else "",
     ]
-    if view.request.origin is Origin.PERSON:
+    if view.request.origin in (Origin.PERSON, Origin.CHECK, Origin.BASELINE):
         facts.append(f"proposed by {who(view.request.opened_by)}")
     return [say(fact, 400) for fact in facts]
 
@@ -145,9 +153,9 @@ def _advice(view: CardView, command: str) -> str:
     drain, past, lines = view.open[0], view.past, []
     if (repair := past.repair) and repair.closed_at:
         after = duration(drain.opened_at - repair.closed_at)
-        lines.append(
-            f"↩️ It comes {after} after the node's return from repair, for: {repair.reason}"
-        )
+        how = f" ({', '.join(repair.repairs)})" if repair.repairs else ""
+        what = repair.faults[0].summary
+        lines.append(f"↩️ It comes {after} after the node's return from repair{how}, for: {what}")
     if past.calls_for_rma:
         rma = literal(f"{command} rma {drain.node}")
         lines.append(f"🔁 Repairs have not held. Stop rebooting and start an RMA: {rma}")
@@ -196,6 +204,8 @@ def _standing(drain: Drain, now: float) -> str:
             parts.append(f"Nothing is stopped before {when(drain.postponed_to)}.")
     if drain.state is State.ADOPTED and drain.out_since and now - drain.out_since > 3600:
         parts.append(f"Out for {duration(now - drain.out_since)}.")
+    if (repair := drain.repair) and drain.state is State.OUT_OF_SERVICE:
+        parts.append(f"{repair.action.capitalize()}: {_PHASES[repair.phase]}{repair.finding}.")
     if drain.ending:
         parts.append("Going back into service.")
     return " ".join([*parts, drain.waiting]).strip()

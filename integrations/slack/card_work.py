@@ -119,4 +119,4 @@ def _fate(view: CardView, job: Job) -> str:
     if move and move.saved:
         return "checkpointed, and being moved"
     was_chosen = drain.plan and drain.plan.way is not Way.FINISH and not later
-    return f"{'requeued at once' if was_chosen else f'preempted {moment}'}, losing {lost}"
+    return f"{'stopped at once' if was_chosen else f'preempted {moment}'}, losing {lost}"

@@ -7,7 +7,7 @@ from pydantic import BaseModel
 from bot import cost
 from bot.desk.rules import Action, objection
 from bot.lifecycle import State
-from bot.model import Drain, Plan, Severity, Shown, Way
+from bot.model import DONE, Drain, Plan, Severity, Shown, Way
 from bot.prose import duration
 from bot.units import HOUR, MINUTE
 from bot.views import CardView
@@ -19,6 +19,7 @@ LABELS = {
     Action.CORDON: "Cordon only",
     Action.DENY: "Deny",
     Action.TAKE_OVER: "Take over",
+    Action.DONE: "Done",
     Action.RETURN: "Return",
     Action.CANCEL: "Cancel",
     Action.FALSE_ALARM: "False alarm…",
@@ -26,12 +27,14 @@ LABELS = {
     Action.FORCE: "Force…",
 }
 _STYLES = {Action.APPROVE: "primary", Action.RETURN: "primary", Action.FORCE: "danger"}
+MOST_REPAIRS = 8
 _DEADLINES = (15 * MINUTE, HOUR, 4 * HOUR, 12 * HOUR, 24 * HOUR)
 
 
 class Ticket(BaseModel):
     shown: Shown
     plan: Plan | None = None
+    repair: str = ""
 
 
 def controls(view: CardView) -> list[Block]:
@@ -41,6 +44,8 @@ def controls(view: CardView) -> list[Block]:
         for action in LABELS
         if (targets := [drain for drain in drains if _offers(action, drain)])
     ]
+    if empty := [drain for drain in drains if not objection(Action.REPAIR, drain)]:
+        elements += [_repair(name, empty, shown) for name in view.settings.actions][:MOST_REPAIRS]
     if any(not objection(Action.REPLAN, drain) for drain in drains):
         elements.append(_menu(shown, cost.plans(drains, view.settings.policy)))
     block_id = f"controls-{shown.revision}"
@@ -50,6 +55,10 @@ def controls(view: CardView) -> list[Block]:
 def _offers(action: Action, drain: Drain) -> bool:
     """Leaves out what another button on the card already does."""
     if action in (Action.CANCEL, Action.FALSE_ALARM) and drain.state is State.PROPOSED:
+        return False
+    if action in (Action.DONE, Action.RETURN) and (DONE in drain.next_steps) != (
+        action is Action.DONE
+    ):
         return False
     if action is Action.FALSE_ALARM and drain.severity is not Severity.CRITICAL:
         return False
@@ -69,6 +78,13 @@ def _button(action: Action, targets: Sequence[Drain], ticket: Ticket) -> Block:
             "deny": label("Back"),
         }
     return control
+
+
+def _repair(name: str, targets: Sequence[Drain], shown: Shown) -> Block:
+    text = name.replace("_", " ").capitalize() + f" ({len(targets):,} nodes)" * (len(targets) > 1)
+    return button(
+        f"{Action.REPAIR}:{name}", text, Ticket(shown=shown, repair=name).model_dump_json()
+    )
 
 
 def _menu(shown: Shown, ways: Sequence[Plan]) -> Block:

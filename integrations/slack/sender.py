@@ -7,12 +7,14 @@ number; after an unknown outcome, that number is looked for before the letter is
 import logging
 from typing import Any
 
+from bot import rma
 from bot.config import ClusterSettings
 from bot.core import Bot
 from bot.model import Channel, Letter, Request
+from bot.prose import literal
 from bot.worker import NEVER, Worker
-from integrations.slack.api import BAD_TOKEN, SlackApi, SlackError
-from integrations.slack.blocks import Post
+from integrations.slack.api import SlackApi, SlackError
+from integrations.slack.blocks import Post, say
 from integrations.slack.drawing import card_of, message_of
 from integrations.slack.pacing import Pace
 from integrations.slack.settings import SlackSettings
@@ -83,6 +85,10 @@ class Sender(Worker):
             return
         if letter.channel is Channel.OWNER:
             await self._deliver_to_owner(letter)
+        elif letter.channel is Channel.PACKET:
+            assert letter.about
+            text = rma.packet(self._store, letter.about, self.clock())
+            await self._upload(letter, f"rma-{letter.about.node}.txt", text, request)
         elif not await self._find(letter, request):
             await self._post(letter, message_of(self._bot, letter, self._settings), request)
         with self._store.transaction():
@@ -121,11 +127,26 @@ class Sender(Worker):
                 "chat.postMessage", message_of(self._bot, letter, self._settings), channel=owner
             )
         except SlackError as error:
-            if error.is_outage or error.retry_after is not None or error.code in BAD_TOKEN:
+            if not error.is_lasting:
                 raise
             with self._books.open() as ledger:
                 text = f"I cannot write to {move.work.owner}, who owns {move.work.title}"
                 ledger.tell(move, "owner_unreachable", f"{text} ({error.code}).")
+
+    async def _upload(self, letter: Letter, name: str, text: str, request: Request | None) -> None:
+        """A file carries no metadata, so after an unknown outcome it is sent again."""
+        channel = (request and request.card_channel) or self._settings.channel
+        comment, thread = say(letter.lines[0].text), request.card_id if request else ""
+        try:
+            await self._api.upload(name, text.encode(), comment, channel, thread)
+        except SlackError as error:
+            if not error.is_lasting:
+                raise
+            fix = "Add the scope files:write, or use the command line."
+            with self._books.open() as ledger:
+                ledger.announce(
+                    "unreachable", f"Cannot upload {literal(name)} ({error.code}). {fix}"
+                )
 
     async def _post(self, letter: Letter, post: Post, thread: Request | None) -> str:
         with self._store.transaction():

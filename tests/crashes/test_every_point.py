@@ -5,6 +5,7 @@ from collections import Counter
 
 import pytest
 
+from bot.model import CheckOutput
 from tests.crashes.mortal import Mortal
 from tests.world import alert
 
@@ -51,7 +52,26 @@ async def storm(world):
     assert [world.state(f"gpu0{n}") for n in (1, 2)] == ["cordoned", "proposed"]
 
 
+async def reboot_and_fail_a_check(world):
+    world.cluster.reboot_seconds = 1
+    world.cluster.check_results = lambda _, command: CheckOutput(int(command == "nhc"), "")
+    await world.alerts([alert("gpu01")])
+    await world.wait("5s")
+    for button in ("Approve", "Reboot"):
+        await world.click(button)
+        await world.wait("20s")
+        assert not world.cluster.is_open("gpu01")
+    assert "check nhc failed" in world.cluster.node("gpu01").reason
+
+
 STORIES = {
+    reboot_and_fail_a_check: {
+        "cluster": {
+            "checks": [{"name": "nhc", "command": "nhc"}],
+            "evidence": "dmesg",
+            "actions": {"reboot": {"then_check": True}},
+        }
+    },
     storm: {"storm": {"nodes": 2}, "max_out": 1, "auto_approve": ["critical"], "page_url": None},
     checkpoint_and_spare: {"nodes": 3, "cluster": {"spares": "gpu03"}},
     drain_and_return: {

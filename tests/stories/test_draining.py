@@ -26,7 +26,7 @@ async def test_approved_node_drains_when_its_job_ends_and_comes_back_on_return(w
 
     await world.wait("11m")
     assert (world.state(), job.stops) == ("out_of_service", 0)
-    assert world.card().buttons == ["Return", "Cancel"]
+    assert world.card().buttons == ["Return", "Cancel", "Reboot"]
 
     await world.click("Return", user=OTHER_APPROVER)
     assert world.state() == "returned"

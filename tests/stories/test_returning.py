@@ -71,7 +71,7 @@ async def test_check_that_does_not_pass_keeps_the_node_out_with_the_finding(
     assert checked.state() == "out_of_service"
     assert checked.cluster.node("gpu01").reason == finding
     assert finding in checked.calls()[0].content
-    assert checked.card().buttons == ["Return"]
+    assert checked.card().buttons == ["Return", "Reboot"]
 
     checked.cluster.check_results = lambda *_: CheckOutput(0, "")
     await checked.click("Return")

@@ -1,24 +1,18 @@
-"""The settings that decisions depend on. Each integration adds its own beside these."""
+"""The policy, the signals and the clusters."""
 
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Annotated, Any
+from typing import Annotated
 
-from pydantic import AfterValidator, BaseModel, ConfigDict, Field, HttpUrl, model_validator
+from pydantic import AfterValidator, Field, HttpUrl
 
 from bot import handshake, hostlist, xids
+from bot.config.base import Hostlist, Settings
+from bot.config.repair import BUILT_IN, Check, Pins, RepairAction, complete
 from bot.model import Severity
 from bot.units import DAY, HOUR, MINUTE, Duration, NodeShare, Share
-
-BUILT_IN_CHECKS = ("firmware", "gpus", "nvlink", "fabric", "collective", "burn-in")
-
-
-class Settings(BaseModel):
-    """A table of the configuration file. An unknown key is an error, since it may be a typo."""
-
-    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
 
 class StormPolicy(Settings):
@@ -51,33 +45,6 @@ class Policy(Settings):
     gpu_hour_cost: float = Field(3.0, ge=0)
 
 
-class Check(Settings):
-    """A built-in check, by name, or a command of the site's own that passes by exiting 0."""
-
-    name: str = Field(pattern=r"^[\w.-]{1,40}$")
-    command: str | None = Field(None, min_length=1)
-    timeout: Duration = Field(15 * MINUTE, gt=0)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _from_name(cls, value: Any) -> Any:
-        return {"name": value} if isinstance(value, str) else value
-
-    @model_validator(mode="after")
-    def _has_something_to_run(self) -> "Check":
-        if self.command is None and self.name not in BUILT_IN_CHECKS:
-            raise ValueError(
-                f"{self.name!r} is not a built-in check ({', '.join(BUILT_IN_CHECKS)}); "
-                f'write your own as {{ name = "{self.name}", command = "..." }}'
-            )
-        return self
-
-
-def _is_hostlist(text: str) -> str:
-    hostlist.expand(text)
-    return text
-
-
 def _is_handshake(line: str) -> str:
     if problem := handshake.parse(line).malformed:
         raise ValueError(problem)
@@ -106,14 +73,22 @@ class ClusterSettings(Settings):
     """What every cluster has. Each scheduler's integration extends it."""
 
     policy: Policy = Policy()
-    spares: Annotated[str, AfterValidator(_is_hostlist)] = ""
+    spares: Hostlist = ""
     owners: Mapping[str, str] = {}
     owner_email: Annotated[str, AfterValidator(_names_the_user)] | None = None
     shared_storage: tuple[Annotated[str, AfterValidator(_is_absolute)], ...] = ()
     checkpoint_defaults: Mapping[
         Annotated[str, AfterValidator(_is_group)], Annotated[str, AfterValidator(_is_handshake)]
     ] = {}
-    checks: tuple[Check, ...] = tuple(Check(name=name) for name in BUILT_IN_CHECKS)
+    checks: tuple[Check, ...] = tuple(Check(name=name) for name in BUILT_IN)
+    profiles: Mapping[str, Pins] = {}
+    actions: Annotated[dict[str, RepairAction], AfterValidator(complete)] = complete({})
+    evidence: str | None = Field(None, min_length=1)
+
+    @cached_property
+    def type_by_node(self) -> dict[str, str]:
+        listed = self.profiles.items()
+        return {node: name for name, pins in listed for node in hostlist.expand(pins.nodes)}
 
     def can_reach(self, owner: str) -> bool:
         return owner in self.owners or bool(owner and self.owner_email)

@@ -1,0 +1,115 @@
+"""The checks that a node must pass, what they expect, and the actions that repair it."""
+
+import re
+from typing import Annotated, Any, NamedTuple
+
+from pydantic import BeforeValidator, Field, HttpUrl, model_validator
+
+from bot.config.base import Hostlist, Settings
+from bot.model import DONE, RETURN, revised
+from bot.units import MINUTE, Duration
+
+
+class BuiltIn(NamedTuple):
+    command: str
+    timeout: float
+    keys: tuple[str, ...]
+    """The facts that it compares with the profile."""
+
+
+_SMI = "nvidia-smi -q -x"
+_GPU_FACTS = ("gpu_model", "max_sm_clock", "max_memory_clock", "power_limit", "pcie_width")
+BUILT_IN = {
+    "firmware": BuiltIn(_SMI, 3 * MINUTE, ("driver", "vbios", "inforom")),
+    "gpus": BuiltIn(_SMI, 3 * MINUTE, ("gpu_count", *_GPU_FACTS)),
+    "nvlink": BuiltIn(f"nvidia-smi nvlink -s && {_SMI}", 3 * MINUTE, ("nvlinks", "nvlink_speed")),
+    "fabric": BuiltIn("ibstat", 3 * MINUTE, ("active_ports", "port_rate")),
+    "collective": BuiltIn("all_reduce_perf -b 1G -e 8G -f 2 -g {gpus}", 10 * MINUTE, ()),
+    "burn-in": BuiltIn("gpu_burn 300", 15 * MINUTE, ()),
+}
+REBOOT = "reboot"
+
+
+class Check(Settings):
+    """A built-in check, by name, or a command of the site's own that passes by exiting 0."""
+
+    name: str = Field(pattern=r"^[\w.-]{1,40}$")
+    command: str = Field("", min_length=1)
+    timeout: Duration = Field(15 * MINUTE, gt=0)
+    tolerance: float = Field(0.1, gt=0, lt=1)
+
+    @model_validator(mode="before")
+    @classmethod
+    def _with_defaults(cls, value: Any) -> Any:
+        table = {"name": value} if isinstance(value, str) else value
+        if not isinstance(table, dict) or not isinstance(name := table.get("name"), str):
+            return table
+        if usual := BUILT_IN.get(name):
+            return {"command": usual.command, "timeout": f"{usual.timeout}s"} | table
+        if "command" not in table:
+            raise ValueError(
+                f"{name!r} is not a built-in check ({', '.join(BUILT_IN)}); "
+                f'write your own as {{ name = "{name}", command = "..." }}'
+            )
+        return table
+
+    @property
+    def expense(self) -> int:
+        return {"collective": 1, "burn-in": 2}.get(self.name, 0)
+
+
+Pin = Annotated[str | None, BeforeValidator(lambda v: str(v) if type(v) in (int, float) else v)]
+
+
+class Pins(Settings):
+    """Values that outrank what was learnt, for one type of node."""
+
+    nodes: Hostlist = ""
+    driver: Pin = None
+    vbios: Pin = None
+    inforom: Pin = None
+    gpu_count: Pin = None
+    gpu_model: Pin = None
+    max_sm_clock: Pin = None
+    max_memory_clock: Pin = None
+    power_limit: Pin = None
+    pcie_width: Pin = None
+    nvlinks: Pin = None
+    nvlink_speed: Pin = None
+    active_ports: Pin = None
+    port_rate: Pin = None
+    busbw: float | None = Field(None, gt=0)
+
+    @property
+    def values(self) -> dict[str, str]:
+        given = self.model_dump(exclude={"nodes"}, exclude_none=True)
+        return {key: str(value) for key, value in given.items()}
+
+
+class RepairAction(Settings):
+    command: str | None = Field(None, min_length=1)
+    """For `sh -c` on the node."""
+    run: tuple[str, ...] = ()
+    """A program and its arguments, on the bot's own machine."""
+    url: HttpUrl | None = None
+    timeout: Duration = Field(30 * MINUTE, gt=0)
+    reboots: bool = False
+    repairs: bool = True
+    then_check: bool = False
+
+    @property
+    def ways(self) -> int:
+        return sum(map(bool, (self.command, self.run, self.url)))
+
+
+def complete(actions: dict[str, RepairAction]) -> dict[str, RepairAction]:
+    """With the built-in reboot, which a site may adjust or replace."""
+    for name, action in actions.items():
+        if not re.fullmatch(r"[a-z][\w-]{0,29}", name) or name in (RETURN, DONE):
+            raise ValueError(
+                f"name {name!r} otherwise: one lower-case word, not {RETURN} or {DONE}"
+            )
+        if action.ways > 1 or not (action.ways or name == REBOOT):
+            raise ValueError(f"give {name} exactly one of command, run and url")
+    reboot = actions.get(REBOOT, RepairAction())
+    return {REBOOT: reboot} | actions | {REBOOT: revised(reboot, reboots=True)}

@@ -1,0 +1,47 @@
+"""Which GPU was in which node, and when. A GPU that is off the bus cannot say so itself."""
+
+from collections.abc import Sequence
+
+from bot.ledger import Ledger
+from bot.model import Drain, Gpu, Part, Placement, Signal
+
+
+def take(ledger: Ledger, drain: Drain, parts: Sequence[Part]) -> None:
+    placements = ledger.store.placements
+    before = {each.part.pci: each for each in placements.at(drain.place)}
+    for part in parts:
+        if not (key := part.uuid or part.serial):
+            continue
+        last = next(reversed(placements.of(key)), None)
+        if last and (last.cluster, last.node) == drain.place and last.part.pci == part.pci:
+            placements.change(last, part=part, last_seen=ledger.now)
+            continue
+        placements.add(
+            Placement(
+                cluster=drain.cluster,
+                node=drain.node,
+                part=part,
+                key=key,
+                first_seen=ledger.now,
+                last_seen=ledger.now,
+            )
+        )
+        if old := before.get(part.pci):
+            came = f" It was last seen in {last.node}." if last else ""
+            text = f"GPU {part.index} is now {_name(part)}, in place of {_name(old.part)}.{came}"
+            ledger.record(drain, "part_swapped", text)
+
+
+def _name(part: Part) -> str:
+    return f"serial {part.serial}" if part.serial else part.uuid
+
+
+def source_of(signal: Signal, placements: Sequence[Placement]) -> Placement | None:
+    """Among its node's placements, the GPU that it came from."""
+    fitting = [
+        each
+        for each in placements
+        if signal.gpu.is_same_as(Gpu(index=each.part.index, uuid=each.part.uuid, pci=each.part.pci))
+    ]
+    earlier = [each for each in fitting if each.first_seen <= signal.received_at]
+    return earlier[-1] if earlier else next(iter(fitting), None)

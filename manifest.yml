@@ -6,6 +6,7 @@ display_information:
   background_color: "#1f2933"
 features:
   app_home:
+    home_tab_enabled: true
     # Where job owners get their direct messages.
     messages_tab_enabled: true
     messages_tab_read_only_enabled: true
@@ -33,6 +34,9 @@ oauth_config:
       - users:read
       - users:read.email
 settings:
+  event_subscriptions:
+    bot_events:
+      - app_home_opened
   interactivity:
     is_enabled: true
   socket_mode_enabled: true

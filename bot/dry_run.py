@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 
+from bot.desk import rolls
 from bot.desk.deciding import propose_again
 from bot.ledger import Ledger
 from bot.lifecycle import State
@@ -15,6 +16,7 @@ from bot.model import (
     Mark,
     Node,
     Origin,
+    Rolling,
     Room,
     Snapshot,
     Whereabouts,
@@ -63,7 +65,7 @@ class Pretend:
         return await self._real.hosts_of(names)
 
     async def trace(self, stopped: Sequence[Workload]) -> Mapping[str, Whereabouts]:
-        return {work.key: Whereabouts(Fate.RUNNING, work.nodes) for work in stopped}
+        return {work.key: Whereabouts(Fate.RUNNING) for work in stopped}
 
     async def let_go(self, nodes: Sequence[Node]) -> None:
         for node in nodes:
@@ -118,6 +120,9 @@ class Pretend:
 
 def switch_mode(ledger: Ledger) -> None:
     """At the start. An approval given in a dry run must never reach a real cluster."""
+    for roll in ledger.store.rolls.open():
+        if roll.dry_run and not ledger.site.dry_run:
+            rolls.settle(ledger, roll, Rolling.ABORTED, "The dry run is over. No node was touched.")
     for seat in ledger.store.seats.all():
         if seat.dry_run:
             ledger.store.seats.remove(seat)

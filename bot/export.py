@@ -49,6 +49,8 @@ def drain_record(drain: Drain) -> Record:
         "taken_by": drain.taken_by or None,
         "rack": drain.rack or None,
         "work": None if drain.work is None else [work.title for work in drain.workloads],
+        "note": drain.note or None,
+        "ticket": drain.ticket or None,
         "request": drain.request_id,
         "dry_run": drain.dry_run,
     }

@@ -31,6 +31,11 @@ from bot.units import DAY
 # A new card waits this long for the work on its nodes to be read, and then goes without it.
 FIRST_CARD_DELAY = 2.0
 LINES_PER_REPLY = 8
+# A roll's thread is for what a person must know. The rest is on its card, and in the log.
+SAID_IN_A_ROLL = frozenset(
+    {"ready", "note", "signal", "stopping", "postponed", "owner_unreachable", "extended"}
+    | {"blocked", "check_failed", "repair_failed", "not_restarted", "adopted", "lifted", "gone"}
+)
 
 
 class Ledger:
@@ -43,6 +48,10 @@ class Ledger:
         self._urgent: set[int] = set()
         self._afterwards: list[Letter] = []
         self._card_delays: dict[int, float] = {}
+
+    @property
+    def changed_a_card(self) -> bool:
+        return bool(self._requests)
 
     @contextmanager
     def acting_as(self, actor: Actor) -> Iterator[None]:
@@ -73,6 +82,7 @@ class Ledger:
             reason=reason,
             opened_at=self.now,
             since=self.now,
+            entered={state: self.now},
             dry_run=self.site.dry_run,
             identity=node.identity,
             rack=node.rack,
@@ -105,6 +115,7 @@ class Ledger:
             drain,
             state=state,
             since=self.now,
+            entered={state: self.now} | drain.entered,
             closed_at=closed_at,
             waiting="",
             blocked=(),
@@ -139,7 +150,8 @@ class Ledger:
 
     def say(self, drain: Drain, event: str, text: str) -> None:
         """The same sentence about many nodes becomes one line."""
-        self.say_in(drain.request_id, event, text).nodes.append(drain.node)
+        if not drain.roll_id or event in SAID_IN_A_ROLL:
+            self.say_in(drain.request_id, event, text).nodes.append(drain.node)
 
     def say_in(self, request_id: int, event: str, text: str, *, urgent: bool = False) -> Line:
         lines = self._lines[request_id]
@@ -160,6 +172,27 @@ class Ledger:
         if first := last is None or abs(self.now - last) >= DAY:
             self.store.set_bookmark(f"notice {topic}", self.now)
         return first
+
+    def give_own_card(self, drain: Drain) -> None:
+        request = self.open_request(drain.cluster, Origin.AFTER_ROLL)
+        self.redraw(drain.request_id)
+        self.card_is_ready(request.id)
+        # Revisions count from the start again, so what was covered stays so, and nothing else is.
+        work = drain.work and tuple(
+            revised(each, revision=0 if each.covered_by(drain.approval) else 1)
+            for each in drain.work
+        )
+        self.change(
+            drain,
+            request_id=request.id,
+            marked_as=drain.mark.request,
+            roll_id=None,
+            revision=0,
+            work=work,
+            faults=tuple(revised(fault, revision=0) for fault in drain.faults),
+            decision=None,
+            approval=drain.approval and revised(drain.approval, revision=0),
+        )
 
     def share_card(self, drain: Drain, request_id: int) -> None:
         """Move a drain to another card. Its own must have no other, and not have been sent."""
@@ -185,7 +218,9 @@ class Ledger:
         drain = self.store.drains[move.drain_ids[0]]
         if drain.dry_run or not self.site.clusters[move.cluster].can_reach(move.work.owner):
             return
-        for channel in (Channel.OWNER, Channel.THREAD) if asks else (Channel.OWNER,):
+        for channel in (
+            (Channel.OWNER, Channel.THREAD) if asks and not drain.roll_id else (Channel.OWNER,)
+        ):
             self._afterwards.append(
                 Letter(
                     channel=channel,

@@ -14,6 +14,7 @@ QUEUED = "Queued: "
 class Slots:
     def __init__(self, cluster: str, policy: Policy, fleet_size: int) -> None:
         self._cluster, self._policy = cluster, policy
+        self.fleet_size = fleet_size
         self.total = policy.max_out.of(fleet_size)
         self._ours: dict[str, bool] = {}
         self._racks: dict[str, set[str]] = defaultdict(set)
@@ -23,6 +24,9 @@ class Slots:
     @property
     def used(self) -> int:
         return len(self._ours)
+
+    def holds(self, name: str) -> bool:
+        return name in self._ours
 
     def take(self, node: Node, *, ours: bool) -> None:
         self._objections.clear()

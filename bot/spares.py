@@ -30,9 +30,9 @@ def can_replace(spare: Node, node: Node) -> bool:
     return same_gpus and (not node.pools or not set(node.pools).isdisjoint(spare.pools))
 
 
-def best(spares: Iterable[Node], node: Node) -> Node | None:
+def best(spares: Iterable[Node], node: Node, pool: str = "") -> Node | None:
     return min(
-        (spare for spare in spares if can_replace(spare, node)),
+        (spare for spare in spares if can_replace(spare, node) and pool in ("", *spare.pools)),
         key=lambda spare: (
             not {*node.pools} <= {*spare.pools},
             spare.rack != node.rack,
@@ -69,7 +69,11 @@ def appraise(
     node_gpus = max((nodes[seat.home].gpus for seat in seats if seat.home in nodes), default=0)
     node_gpus = node_gpus or max((node.gpus for node in nodes.values()), default=0)
     moves = [move for move in store.moves.since(now - MONTH) if move.cluster == cluster]
-    swaps = [move.work for move in moves if move.spares]
+    swaps = [
+        move.work
+        for move in moves
+        if move.spares and move.left_at and not store.drains[move.drain_ids[0]].dry_run
+    ]
     stalled = sum(work.gpus or node_gpus * len(work.nodes) for work in swaps)
     return Pool(
         cluster=cluster,

@@ -66,7 +66,11 @@ def _spares_for(bot: Bot, cluster: str, drains: list[Drain]) -> list[str] | None
     troubled = {s.node for s in seats if bot.store.drains.open_at(Place(cluster, s.node))}
     ready, chosen = spares.ready(seats, nodes, troubled), []
     for drain in drains:
-        if drain.node in nodes and (spare := spares.best(ready, nodes[drain.node])):
+        if drain.node in nodes and (
+            spare := spares.best(
+                ready, nodes[drain.node], next((work.pool for work in drain.workloads), "")
+            )
+        ):
             ready.remove(spare)
             chosen.append(spare.name)
     return chosen

@@ -96,7 +96,7 @@ class Config(Settings):
 
     @property
     def site(self) -> Site:
-        return Site(self.clusters, self.dry_run, self.signals)
+        return Site(self.clusters, self.dry_run, self.signals, self.digest.timezone)
 
 
 class Secrets(BaseSettings):

@@ -27,6 +27,7 @@ from integrations.nvidia import read_output
 from integrations.pager import Pager
 from integrations.prometheus import Prometheus
 from integrations.slack.api import BAD_TOKEN, SlackApi, SlackError, web_client
+from integrations.slack.home import Homes
 from integrations.slack.roster import Roster
 from integrations.slack.sender import Sender
 from integrations.storage import SharedStorage
@@ -52,12 +53,14 @@ class Service:
         self.api = SlackApi(client, http)
         self.roster = Roster(self.api, config.slack, bot.clock)
         self.sender = Sender(bot, self.api, config.slack)
-        desk = SlackDesk(bot, self.api, self.roster, config.slack, lambda: errands.wake())
+        homes = Homes(bot, self.api, config.slack)
+        desk = SlackDesk(bot, self.api, self.roster, config.slack, homes, lambda: errands.wake())
         errands: Errands = Errands(desk)
         self.workers: list[Worker] = [
             *bot.workers,
             self.roster,
             errands,
+            homes,
             self.sender,
             Pager(bot.books, http),
         ]

@@ -25,6 +25,7 @@ SCOPE_OF = {
     "usergroups.users.list": "usergroups:read",
     "users.lookupByEmail": "users:read users:read.email",
     "views.open": None,
+    "views.publish": None,
 }
 
 

@@ -6,7 +6,7 @@ from typing import Annotated, Any, NamedTuple
 from pydantic import BeforeValidator, Field, HttpUrl, model_validator
 
 from bot.config.base import Hostlist, Settings
-from bot.model import DONE, RETURN, revised
+from bot.model import DONE, RETIRE, RETURN, revised
 from bot.units import MINUTE, Duration
 
 
@@ -105,9 +105,9 @@ class RepairAction(Settings):
 def complete(actions: dict[str, RepairAction]) -> dict[str, RepairAction]:
     """With the built-in reboot, which a site may adjust or replace."""
     for name, action in actions.items():
-        if not re.fullmatch(r"[a-z][\w-]{0,29}", name) or name in (RETURN, DONE):
+        if not re.fullmatch(r"[a-z][\w-]{0,29}", name) or name in (RETURN, DONE, RETIRE):
             raise ValueError(
-                f"name {name!r} otherwise: one lower-case word, not {RETURN} or {DONE}"
+                f"name {name!r} otherwise: one lower-case word, not return, done or retire"
             )
         if action.ways > 1 or not (action.ways or name == REBOOT):
             raise ValueError(f"give {name} exactly one of command, run and url")

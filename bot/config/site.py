@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Annotated
+from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, Field, HttpUrl
 
@@ -117,6 +118,7 @@ class Site:
     clusters: Mapping[str, ClusterSettings]
     dry_run: bool = False
     signals: SignalSettings = field(default_factory=SignalSettings)
+    zone: ZoneInfo = field(default_factory=lambda: ZoneInfo("UTC"))
 
     def policy(self, cluster: str) -> Policy:
         """A cluster that has left the configuration may still have history to show."""

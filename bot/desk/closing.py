@@ -19,7 +19,7 @@ from bot.desk.rules import (
 )
 from bot.ledger import Ledger
 from bot.lifecycle import State
-from bot.model import CheckRun, Consent, Drain, Ending, HoldKind, Repair, Retirement, Shown
+from bot.model import CheckRun, Consent, Drain, Ending, HoldKind, Repair, Retirement, Rolling, Shown
 from bot.prose import clean, who
 
 
@@ -89,6 +89,14 @@ def retire(ledger: Ledger, drains: Sequence[Drain], reason: str) -> Result:
 
 
 def forget_removed_clusters(ledger: Ledger) -> None:
+    for roll in ledger.store.rolls.open():
+        if roll.cluster not in ledger.site.clusters:
+            ledger.store.rolls.change(roll, state=Rolling.ABORTED, closed_at=ledger.now)
+            ledger.redraw(roll.request_id)
+    for storm in ledger.store.storms.raging():
+        if storm.cluster not in ledger.site.clusters:
+            ledger.store.storms.change(storm, ended_at=ledger.now, ended_by=ledger.actor.id)
+            ledger.redraw(storm.request_id)
     for drain in ledger.store.drains.open():
         if drain.cluster not in ledger.site.clusters:
             disown(ledger, drain)

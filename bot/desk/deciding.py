@@ -1,5 +1,6 @@
 """Taking a node out: proposals, approvals, and the admin's two ways past an obstacle."""
 
+import re
 from collections.abc import Sequence
 from itertools import groupby
 
@@ -26,7 +27,7 @@ from bot.model import (
     Sighting,
     Way,
 )
-from bot.prose import duration, literal, some, when, who
+from bot.prose import duration, literal, shorten, some, when, who
 
 
 def propose(
@@ -167,7 +168,7 @@ def claim(ledger: Ledger, drain: Drain) -> None:
             cluster=drain.cluster,
             node=drain.node,
             drain_id=drain.id,
-            request_id=drain.request_id,
+            request_id=drain.mark.request,
             replaces=drain.reason,
         )
     )
@@ -196,8 +197,16 @@ def note(ledger: Ledger, drains: Sequence[Drain], text: str) -> Result:
     text = require_reason(text)
     for drain in drains:
         ledger.answered(drain)
+        ledger.change(drain, note=text, ticket=ticket_in(text) or drain.ticket)
         ledger.record(drain, "note", f"Note from {who(ledger.actor.id)}: {text}", reason=text)
     return Result(list(drains))
+
+
+def ticket_in(text: str) -> str:
+    found = re.search(
+        r"(?i:\b(?:ticket|rma|case):? +)(\S*\d\w*)|\b([A-Z]{2,}-\d+|INC\d+)\b|(#\d+)", text
+    )
+    return shorten(next(filter(None, found.groups())), 60) if found else ""
 
 
 def note_on(ledger: Ledger, places: Sequence[Place], text: str) -> None:
@@ -218,7 +227,7 @@ def decide(ledger: Ledger, drain: Drain, event: str, text: str, reason: str = ""
 
 def note_decision(ledger: Ledger, drain: Drain, event: str) -> None:
     """From now on, a click on an older card is told who came first."""
-    if ledger.actor.is_person:
+    if ledger.actor.is_person and not drain.roll_id:
         revision = ledger.revision(drain.request_id)
         ledger.change(drain, decision=Decision(by=ledger.actor.id, event=event, revision=revision))
         ledger.answered(drain)

@@ -15,7 +15,13 @@ def go_ahead(ledger: Ledger, move: Move) -> None:
     _drains_of_own(ledger, move)
     if move.saved and move.saved.owner:
         raise Declined("You have said so already.")
-    confirm(ledger, move, f"its owner, {who(ledger.actor.id)}, says to go ahead", ledger.actor.id)
+    confirm(
+        ledger,
+        move,
+        f"its owner, {who(ledger.actor.id)}, says to go ahead",
+        ledger.now,
+        ledger.actor.id,
+    )
 
 
 def more_time(ledger: Ledger, move: Move, asked_before: float) -> None:
@@ -41,7 +47,7 @@ def more_time(ledger: Ledger, move: Move, asked_before: float) -> None:
     until = max(ledger.now, due, (move.checkpoint and move.checkpoint.due_by) or 0) + step
     extension = Extension(at=ledger.now, until=until, total=total + step)
     ledger.store.moves.change(move, extension=extension)
-    text = f"{move.work.title} has until {when(until)}"
+    text = f"{move.work.job_title} has until {when(until)}"
     ledger.tell(
         move, "extended", f"{text}: its owner, {who(ledger.actor.id)}, asked for more time."
     )
@@ -49,12 +55,12 @@ def more_time(ledger: Ledger, move: Move, asked_before: float) -> None:
     ledger.touched.update(drain.place for drain in drains)
 
 
-def confirm(ledger: Ledger, move: Move, evidence: str, owner: str = "") -> None:
+def confirm(ledger: Ledger, move: Move, evidence: str, at: float, owner: str = "") -> None:
     drain = ledger.store.drains[move.drain_ids[0]]
-    at_risk = cost.loss(move.work, drain, ledger.now)
-    ledger.store.moves.change(move, saved=Saved(at=ledger.now, gpu_hours=at_risk, owner=owner))
-    took = f" after {duration(ledger.now - move.checkpoint.since)}" if move.checkpoint else ""
-    text = f"Checkpoint of {move.work.title} confirmed{took}: {evidence}."
+    at_risk = cost.loss(move.work, drain, at)
+    ledger.store.moves.change(move, saved=Saved(at=at, gpu_hours=at_risk, owner=owner))
+    took = f" after {duration(at - move.checkpoint.since)}" if move.checkpoint else ""
+    text = f"Checkpoint of {move.work.job_title} confirmed{took}: {evidence}."
     ledger.tell(move, "checkpoint_confirmed", text)
     ledger.touched.update(ledger.store.drains[each].place for each in move.drain_ids)
 
@@ -62,9 +68,11 @@ def confirm(ledger: Ledger, move: Move, evidence: str, owner: str = "") -> None:
 def _drains_of_own(ledger: Ledger, move: Move) -> list[Drain]:
     settings = ledger.site.clusters.get(move.cluster)
     if not settings or ledger.actor.id != settings.owners.get(move.work.owner, move.owner_id):
-        raise Declined(f"Only the owner of {move.work.title} can answer for it.")
+        raise Declined(f"Only the owner of {move.work.job_title} can answer for it.")
     drains = [ledger.store.drains[drain_id] for drain_id in move.drain_ids]
     drains = [drain for drain in drains if drain.state is State.DRAINING and not drain.ending]
     if move.left_at is not None or move.stops or not drains:
-        raise Declined(f"{move.work.title} has been stopped or has ended, or the drain is over.")
+        raise Declined(
+            f"{move.work.job_title} has been stopped or has ended, or the drain is over."
+        )
     return drains

@@ -65,7 +65,9 @@ def done(ledger: Ledger, drains: Sequence[Drain], shown: Shown | None = None) ->
     result = sort_out(ledger, Action.DONE, drains, shown)
     for drain in result.done:
         deciding.decide(ledger, drain, "repair_done", "{who} says that the work is done.")
-        ledger.change(drain, repairs=(*drain.repairs, DONE), next_steps=(RETURN,))
+        ledger.change(
+            drain, repairs=tuple(dict.fromkeys((*drain.repairs, DONE))), next_steps=(RETURN,)
+        )
     return result
 
 

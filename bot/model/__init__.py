@@ -17,6 +17,7 @@ from bot.model.cluster import (
 )
 from bot.model.drains import (
     DONE,
+    RETIRE,
     RETURN,
     CheckRun,
     Consent,
@@ -36,7 +37,7 @@ from bot.model.drains import (
     Verdict,
     Way,
 )
-from bot.model.moves import Checkpoint, Extension, Kept, Move, Saved, Stop
+from bot.model.moves import Checkpoint, Extension, Kept, Move, Saved, Stop, Told
 from bot.model.people import BOT, Actor, Declined, Role, policy_actor
 from bot.model.readings import (
     WHOLE,
@@ -59,6 +60,7 @@ from bot.model.records import (
     Standing,
     revised,
 )
+from bot.model.rolls import Forecast, Recipe, Roll, Rolling
 from bot.model.signals import (
     HARDWARE_KINDS,
     TRANSIENT_KINDS,
@@ -77,6 +79,7 @@ __all__ = [
     "DONE",
     "HARDWARE_KINDS",
     "PARKED",
+    "RETIRE",
     "RETURN",
     "TRANSIENT_KINDS",
     "WHOLE",
@@ -97,6 +100,7 @@ __all__ = [
     "Facts",
     "Fate",
     "Fault",
+    "Forecast",
     "Gpu",
     "Hold",
     "HoldKind",
@@ -118,10 +122,13 @@ __all__ = [
     "Plan",
     "Profile",
     "Reading",
+    "Recipe",
     "Repair",
     "Request",
     "Retirement",
     "Role",
+    "Roll",
+    "Rolling",
     "Room",
     "RunRecord",
     "Saved",
@@ -136,6 +143,7 @@ __all__ = [
     "Standing",
     "Stop",
     "Storm",
+    "Told",
     "Trouble",
     "Unreadable",
     "Verdict",

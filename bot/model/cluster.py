@@ -120,6 +120,8 @@ class Workload(BaseModel, frozen=True):
     """How it says that it checkpoints, unparsed: "signal=USR1 every=30m". None if it does not."""
     groups: tuple[Text, ...] = ()
     """What a site's defaults go by, the most particular first: "account:ml", "partition:gpu"."""
+    pool: Text = ""
+    """It can run only on nodes that have this among their `pools`."""
     uid: int | None = None
     """Its user's number on shared storage, if the scheduler runs it as a known user."""
     stop_sends: str = ""
@@ -147,6 +149,10 @@ class Workload(BaseModel, frozen=True):
     @property
     def title(self) -> str:
         return f"{self.label} ({self.name})" if self.name else self.label
+
+    @property
+    def job_title(self) -> str:
+        return self.name if self.gang and self.name else self.title
 
 
 @dataclass(frozen=True, slots=True)

@@ -21,6 +21,9 @@ class Origin(StrEnum):
     """A node with no known fault is checked. So are those of the next two."""
     BASELINE = "baseline"
     SPARE = "spare"
+    ROLL = "roll"
+    AFTER_ROLL = "after_roll"
+    """A node that needs a person has left its roll's card."""
     STORM = "storm"
     """The storm's own card, which has no drains."""
     AFTER_STORM = "after_storm"
@@ -138,8 +141,8 @@ class Repair(BaseModel, frozen=True):
         return self.phase not in (Phase.DONE, Phase.FAILED)
 
 
-RETURN, DONE = "return", "done"
-"""In `Drain.next_steps`, beside the names of actions: run the checks; wait for a person's word."""
+RETURN, DONE, RETIRE = "return", "done", "retire"
+"""In `Drain.next_steps`, beside the names of actions. `DONE` waits for a person's word."""
 
 
 class Drain(BaseModel):
@@ -154,7 +157,15 @@ class Drain(BaseModel):
     opened_at: float
     since: float
     """When it entered its state."""
+    entered: dict[State, float] = {}
+    """When it first entered each state."""
     closed_at: float | None = None
+    roll_id: int | None = None
+    """While it is on a roll's card."""
+    marked_as: int | None = None
+    """The request that its mark names, if it has moved to another since."""
+    note: str = ""
+    ticket: str = ""
     dry_run: bool = False
 
     identity: str = ""
@@ -205,7 +216,7 @@ class Drain(BaseModel):
 
     @property
     def mark(self) -> Mark:
-        return Mark(self.request_id, self.reason)
+        return Mark(self.marked_as or self.request_id, self.reason)
 
     @property
     def severity(self) -> Severity:

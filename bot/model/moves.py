@@ -38,6 +38,14 @@ class Saved(BaseModel, frozen=True):
     """Who said so, if it was the job's owner."""
 
 
+class Told(BaseModel, frozen=True):
+    """What the job's owner was last told is coming."""
+
+    drain_id: int
+    fate: str
+    due: float
+
+
 class Extension(BaseModel, frozen=True):
     at: float
     until: float
@@ -64,7 +72,7 @@ class Move(BaseModel):
     drain_ids: tuple[int, ...]
     opened_at: float
 
-    owner_told: bool = False
+    owner_told: Told | None = None
     owner_id: str = ""
     """The owner's chat ID, once it is known."""
     extension: Extension | None = None
@@ -83,6 +91,10 @@ class Move(BaseModel):
     over: bool = False
     """Nothing is left but to free its room."""
     closed_at: float | None = None
+
+    @property
+    def was_disturbed(self) -> bool:
+        return bool(self.stops) or self.was_signalled
 
     @property
     def was_signalled(self) -> bool:

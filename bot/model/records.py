@@ -40,6 +40,7 @@ class Channel(StrEnum):
     NOTICE = "notice"
     OWNER = "owner"
     DIGEST = "digest"
+    DIGEST_LIST = "digest_list"
     PACKET = "packet"
     PAGE = "page"
 
@@ -58,6 +59,8 @@ class Letter(BaseModel):
     lines: list[Line] = []
     since: float | None = None
     """For a digest, the start of its period."""
+    under: str = ""
+    """For a digest's list, the digest's message."""
     urgent: bool = False
     created_at: float
     not_before: float = 0

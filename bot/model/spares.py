@@ -13,6 +13,8 @@ class Seated(StrEnum):
     PARKED = "parked"
     PROMISED = "promised"
     OPENING = "opening"
+    LENT = "lent"
+    """Open, and waiting for its job."""
 
 
 class Seat(BaseModel):

@@ -8,8 +8,7 @@ from bot.reconciler.passes import Pass
 
 
 def admit(this: Pass) -> None:
-    size = len(this.nodes.keys() - this.retired.keys())
-    slots = _count(this, size)
+    slots = count_slots(this)
     queue = [drain for drain in this.drains if drain.state is State.QUEUED]
     for drain in sorted(queue, key=_turn):
         node = _node(this, drain)
@@ -24,12 +23,14 @@ def admit(this: Pass) -> None:
                 _grant(this, drain)
             elif drain.node not in this.unsettled:
                 this.look_at(drain.node, this.now)
-    this.store.standings.note(this.cluster, size=size, slots=slots.total, used=slots.used)
+    this.store.standings.note(
+        this.cluster, size=slots.fleet_size, slots=slots.total, used=slots.used
+    )
 
 
-def _count(this: Pass, size: int) -> Slots:
+def count_slots(this: Pass) -> Slots:
     """Nodes seen out, and our own, which may be unconfirmed or open for their checks."""
-    slots = Slots(this.cluster, this.policy, size)
+    slots = Slots(this.cluster, this.policy, len(this.nodes.keys() - this.retired.keys()))
     spares = {seat.node for seat in this.seats}
     for node in this.nodes.values():
         if node.out and not (node.dormant or node.name in this.retired or node.name in spares):
@@ -63,7 +64,7 @@ def _grant(this: Pass, drain: Drain) -> None:
     this.add_hold(drain, HoldKind.ISOLATION)
     if drain.decision or drain.plan:
         this.ledger.answered(drain)
-    if not drain.decision:
+    if not (drain.decision or drain.plan):
         # Automation looks again when the cordon has had time to settle.
         this.look_at(drain.node, this.now + this.policy.auto_settle)
     if drain.plan:

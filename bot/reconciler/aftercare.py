@@ -9,7 +9,7 @@ from bot.lifecycle import State
 from bot.model import Fate, Move, Node, Whereabouts, Workload
 from bot.ports import Scheduler
 from bot.prose import clean, duration, literal, shorten, some
-from bot.reconciler import checkpoints
+from bot.reconciler import checkpoints, pool
 from bot.reconciler.passes import Pass
 from bot.reconciler.replacing import FreeRoom
 from bot.reconciler.steps import MoveStep
@@ -51,30 +51,32 @@ def _note_departure(this: Pass, move: Move) -> None:
     """A move whose drain was called off, with the work untouched, simply ends."""
     drains = [this.store.drains[drain_id] for drain_id in move.drain_ids]
     still_there = any(work.job == move.work.job for drain in drains for work in drain.workloads)
-    disturbed = move.stops or move.was_signalled or move.room
-    this.store.moves.change(move, left_at=this.now)
-    if any(stop.accepted_at for stop in move.stops.values()) or (disturbed and not still_there):
+    if not still_there or any(stop.accepted_at for stop in move.stops.values()):
+        this.store.moves.change(move, left_at=this.now)
         this.look_at(move.node, this.now)
         return
-    if still_there and move.owner_told:
-        text = f"The drain is called off, and {move.work.title} is left alone."
+    asked = " It has had its signal, though." * move.was_signalled
+    if move.owner_told:
+        text = f"The drain is called off, and I leave {move.work.job_title} alone.{asked}"
         this.ledger.write_to_owner(move, "cancelled", text)
-    _close(this, move)
+    _close(this, move, moved=False)
 
 
 def _follow_job(this: Pass, move: Move, found: Whereabouts) -> None:
-    title, waited = move.work.title, this.now - (move.left_at or 0)
+    title, waited = move.work.job_title, this.now - (move.left_at or 0)
     if found.fate is not Fate.ENDED and move.was_signalled and not (move.saved or move.stops):
-        confirm(this.ledger, move, "it has requeued itself")
+        confirm(this.ledger, move, "it has requeued itself", move.left_at or this.now)
     if found.fate is Fate.RUNNING:
-        where = literal(shorten(fold(found.nodes), 200))
-        _end(this, move, "restarted", f"{title} runs again on {where}.", _timings(this, move))
+        where = f"on {literal(shorten(fold(found.nodes), 200))}" if found.nodes else "elsewhere"
+        _end(this, move, "restarted", f"{title} runs again {where}.", _timings(this, move))
+    elif found.fate is Fate.ENDED and not move.was_disturbed:
+        _close(this, move, moved=False)
     elif found.fate is Fate.ENDED:
         unsaved = " No checkpoint was confirmed." if move.checkpoint and not move.saved else ""
         text = f"{title} has ended, and was not restarted{_why(found)}.{unsaved}"
         _end(this, move, "not_restarted", text)
     else:
-        if found.delayed:
+        if found.delayed and move.was_disturbed:
             _hasten(this, move)
         if waited >= SETTLING and this.store.moves.change(move, reported_waiting=True):
             text = f"{title} has not started again yet{_why(found)}."
@@ -145,14 +147,25 @@ def _keep_following(this: Pass, move: Move) -> None:
     if move.work.replaceable:
         _close(this, move)
     else:
-        text = f"{move.work.title} was not seen to run again in {duration(FOLLOW_FOR)}."
+        text = f"{move.work.job_title} was not seen to run again in {duration(FOLLOW_FOR)}."
         _end(this, move, "not_restarted", text, " I stop following it.")
+        if move.was_disturbed:
+            this.ledger.say_in(
+                this.store.drains[move.drain_ids[0]].request_id,
+                "not_restarted",
+                "Someone should look at why.",
+                urgent=True,
+            )
 
 
-def _close(this: Pass, move: Move) -> None:
-    this.store.moves.change(move, over=True)
+def _close(this: Pass, move: Move, *, moved: bool = True) -> None:
+    if this.store.moves.change(move, over=True):
+        pool.settle_up(this, move, moved=moved)
     if not move.room:
         this.store.moves.change(move, closed_at=this.now)
+    elif pool.is_parking(this, move.spares):
+        # Until then, the room is all that keeps the queue off the spare.
+        this.look_soon(move.node, this.now)
     elif not this.freeze(this.store.drains[move.drain_ids[0]]) and this.is_due(
         move.node, move.room.trouble
     ):

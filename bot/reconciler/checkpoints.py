@@ -5,29 +5,55 @@ from collections.abc import Sequence
 from bot import cost
 from bot.cost import Saves
 from bot.desk.owners import confirm
-from bot.model import Checkpoint, Drain, Move, Node, Workload, revised
-from bot.orders import Order
+from bot.model import Checkpoint, Drain, Move, Node, Sighting, Told, Workload, revised
+from bot.orders import Order, protection
 from bot.ports import Scheduler
 from bot.prose import clean, duration, literal, when
 from bot.reconciler import replacing
 from bot.reconciler.passes import Pass
 from bot.reconciler.steps import MoveStep
+from bot.units import MINUTE
+
+# Any older, and a job that could save again would lose work for nothing.
+SAVED_LASTS = 5 * MINUTE
 
 
-def tell_owner(this: Pass, drain: Drain, move: Move, order: Order) -> None:
-    if not this.store.moves.change(move, owner_told=True):
+def tell_owner(this: Pass, drain: Drain, sighting: Sighting, move: Move, order: Order) -> None:
+    """At the start, and again if its fate changes or comes sooner."""
+    told, fate = move.owner_told, _fate(this, drain, sighting, move, order)
+    changed = told and (order.due < told.due or (told.drain_id == drain.id and told.fate != fate))
+    if move.saved or move.stops or (told and not changed):
         return
+    this.store.moves.change(move, owner_told=Told(drain_id=drain.id, fate=fate, due=order.due))
     moment = "now" if order.due <= this.now else f"at {when(order.due)} if it still runs"
-    if move.work.protected and not order.force:
-        fate = f"It {move.work.protected}, so I will not stop it unless an admin forces that."
-    elif order.save is Saves.BY_ITSELF:
-        fate = "It will be restarted elsewhere after its next checkpoint."
-    elif order.save:
-        fate = f"It will be asked to checkpoint {moment}, and then restarted elsewhere."
-    else:
-        fate = f"It will be stopped {moment}, losing what it has not saved."
-    text = f"{move.work.title} runs on {literal(drain.node)}, which is being drained"
-    this.ledger.write_to_owner(move, "owner", f"{text}: {drain.reason}. {fate}", asks=True)
+    where = f"{move.work.job_title} runs on {literal(drain.node)}, which is being drained"
+    text = f"{where}: {drain.reason.rstrip('.')}. {fate.replace('{moment}', moment)}"
+    this.ledger.write_to_owner(move, "owner", text, asks=True)
+
+
+def _fate(this: Pass, drain: Drain, sighting: Sighting, move: Move, order: Order) -> str:
+    if order.save is Saves.BY_ITSELF:
+        return "It will be restarted elsewhere after its next checkpoint."
+    if order.save:
+        return "It will be asked to checkpoint {moment}, and then restarted elsewhere."
+    forced = order.force or (this.policy.force_at_deadline and order.due == drain.deadline_at)
+    if not forced and protection(drain, sighting, move, this.policy, max(this.now, order.due)):
+        then = " or at the deadline" * (this.policy.force_at_deadline and bool(drain.deadline_at))
+        return f"It is in the way {{moment}}, and is stopped only if on-call decides so{then}."
+    return "It will be stopped {moment}, losing what it has not saved."
+
+
+def forget_if_stale(this: Pass, move: Move, order: Order | None) -> None:
+    """So that a job which was not moved after all is asked afresh when its time comes."""
+    checkpoint, saved = move.checkpoint, move.saved
+    is_extended = move.extension is not None and this.now <= move.extension.until
+    put_off = (order is None or order.due > this.now) and not is_extended
+    if move.stops or this.is_busy_with(move.work.job):
+        return
+    if (saved and this.now - saved.at > SAVED_LASTS) or (
+        put_off and checkpoint and not saved and this.now > (checkpoint.due_by or 0)
+    ):
+        this.store.moves.change(move, checkpoint=None, saved=None)
 
 
 def obtain(this: Pass, drain: Drain, move: Move, work: Workload, order: Order) -> None:
@@ -40,16 +66,15 @@ def obtain(this: Pass, drain: Drain, move: Move, work: Workload, order: Order) -
         return
     checkpoint = move.checkpoint
     if checkpoint.due_by is not None and this.now < checkpoint.due_by:
-        this.waits[drain.id] = f"Waiting for the checkpoint of {work.title}."
+        this.waits[drain.id] = f"Waiting for the checkpoint of {work.job_title}."
         this.look_soon(drain.node, checkpoint.since)
         this.look_at(drain.node, checkpoint.due_by)
-        if asks:
-            replacing.make_room(this, drain, move)
         return
     problem = work.saving.marker.problem
     cause = checkpoint.error or (problem and f"Its marker {problem}.")
     this.blocks[drain.id].append(
-        f"No checkpoint of {work.title} was confirmed in time (checkpoint_timeout), so it runs on. "
+        f"No checkpoint of {work.job_title} was confirmed in time (checkpoint_timeout), so "
+        "it runs on. "
         f"{cause and cause + ' '}Its owner can confirm one; or choose “Stop now”, or Force."
     )
 
@@ -65,10 +90,12 @@ def _begin(this: Pass, drain: Drain, move: Move, work: Workload, order: Order) -
     )
     this.store.moves.change(move, checkpoint=checkpoint, work=work)
     if asks:
-        text = f"Asking {work.title} to checkpoint ({work.saving.signal})."
+        text = f"Asking {work.job_title} to checkpoint ({work.saving.signal})."
         this.send(Ask(move))
     else:
-        text = f"Waiting for the next checkpoint of {work.title}, due in about {duration(wait)}."
+        text = (
+            f"Waiting for the next checkpoint of {work.job_title}, due in about {duration(wait)}."
+        )
         this.look_soon(drain.node, this.now)
     this.ledger.tell(move, "checkpoint_requested", text, by=order.by)
 
@@ -77,7 +104,7 @@ def leave_to_the_stop(this: Pass, move: Move, work: Workload) -> None:
     if move.checkpoint is None:
         checkpoint = Checkpoint(since=this.now, due_by=None, stamp=work.saving.marker.stamp)
         this.store.moves.change(move, checkpoint=checkpoint, work=work)
-        text = f"The checkpoint of {work.title} is left to SIG{work.stop_sends}: unconfirmed."
+        text = f"The checkpoint of {work.job_title} is left to SIG{work.stop_sends}: unconfirmed."
         this.ledger.tell(move, "checkpoint_unconfirmed", text)
 
 
@@ -90,7 +117,11 @@ def watch(this: Pass, move: Move, work: Workload) -> None:
     else:
         changed = marker.stamp != checkpoint.stamp
     if changed:
-        confirm(this.ledger, move, "its marker has changed")
+        # The storage has a clock of its own, so its time is believed only if it is plainly old.
+        is_old = checkpoint.since < marker.written_at < this.now - SAVED_LASTS
+        confirm(
+            this.ledger, move, "its marker has changed", marker.written_at if is_old else this.now
+        )
 
 
 class Ask(MoveStep):

@@ -15,6 +15,7 @@ from bot.reconciler import (
     on_node,
     pool,
     repairs,
+    rolls,
     validation,
     watching,
 )
@@ -33,6 +34,7 @@ def run(this: Pass, ended: Sequence[Step], traces: aftercare.Traces, *, whole: b
     grouping.share_cards(this)
     grouping.find_storms_job(this)
     automation.decide(this)
+    rolls.advance(this, whole=whole)
     admission.admit(this)
 
     ours = [drain for drain in this.drains if drain.state.is_ours and this.fully_read(drain)]
@@ -48,10 +50,12 @@ def run(this: Pass, ended: Sequence[Step], traces: aftercare.Traces, *, whole: b
             continue
         _act(this, drain, writes, may_move_work=drain.request_id not in unclosed)
         _publish(this, drain)
+    for roll in this.rolls:
+        rolls.take_stock(this, roll)
     holding.sweep(this, writes, whole=whole)
     writes.send()
-    pool.act(this)
     aftercare.follow_moves(this, traces)
+    pool.act(this)
 
 
 def _act(this: Pass, drain: Drain, writes: holding.Writes, *, may_move_work: bool) -> None:

@@ -50,16 +50,26 @@ def evacuate(this: Pass, drain: Drain) -> None:
 def _tend(this: Pass, drain: Drain, sighting: Sighting) -> Order | None:
     """See to one workload. Gives the order if a stop is to be started now."""
     work = sighting.work
+    if work.ends_by and work.ends_by > this.now:
+        this.look_at(drain.node, work.ends_by)
     if move := this.moves.get(work.job):
         checkpoints.watch(this, move, work)
+        checkpoints.forget_if_stale(
+            this, move, order_for(drain, sighting, move, this.policy, this.now)
+        )
     order = order_for(drain, sighting, move, this.policy, this.now)
     if order and not (work.replaceable or work.stopping):
         move = this.move_of(drain, work)
-        checkpoints.tell_owner(this, drain, move, order)
+        checkpoints.tell_owner(this, drain, sighting, move, order)
     order = order and _if_due(this, drain, order)
     if this.is_busy_with(work.key) or this.is_busy_with(work.job):
         this.look_soon(drain.node, this.now)
         return None
+    # Once begun, the room is kept up for as long as the job waits, whatever it waits for.
+    if move and move.spares and not (move.stops or work.stopping):
+        replacing.make_room(this, drain, move)
+        if this.is_busy_with(work.job):
+            return None
     stop = _current_stop(this, drain, work)
     leaving = work.stopping or bool(stop and stop.accepted_at)
     # Force is for what will not go otherwise: work that is leaving keeps its time to clean up.
@@ -68,7 +78,12 @@ def _tend(this: Pass, drain: Drain, sighting: Sighting) -> Order | None:
     forced = stop if stop and order and stop.forced and stop.tried_at >= order.due else None
     if order and order.force and force_helps and not (forced and forced.accepted_at):
         if not forced:
-            return order
+            comes_back = move and not (work.protected or work.replaceable or leaving)
+            return (
+                order
+                if not (move and comes_back) or replacing.make_room(this, drain, move)
+                else None
+            )
         _retry(this, drain, forced, work, order)
     elif work.stuck:
         this.blocks[drain.id].append(work.stuck)

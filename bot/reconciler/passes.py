@@ -37,11 +37,16 @@ class Pass:
         """The whole cluster, some of it as old as the last poll."""
         self.snapshot, self.unsettled = snapshot, unsettled
         self.pause = self.store.pauses.current()
+        self.rolls = self.store.rolls.open(cluster)
         self.storm = self.store.storms.latest(cluster)
         self.storm_rages = self.storm is not None and self.storm.ended_at is None
         self.retired = self.store.retirements.of_cluster(cluster)
         self.open_moves = self.store.moves.open(cluster)
-        self.moves = {move.work.job: move for move in self.open_moves if move.left_at is None}
+        self.moves = {
+            move.work.job: move
+            for move in self.open_moves
+            if move.left_at is None and not move.over
+        }
         """Of the jobs that are still on their nodes."""
         self.seats = self.store.seats.of_cluster(cluster)
         self.holds: dict[str, list[Hold]] = defaultdict(list)
@@ -121,7 +126,7 @@ class Pass:
             cluster=drain.cluster,
             node=drain.node,
             drain_id=drain.id,
-            request_id=drain.request_id,
+            request_id=drain.mark.request,
         )
         self.holds[drain.node].append(self.store.holds.add(hold))
         return hold

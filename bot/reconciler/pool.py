@@ -1,11 +1,11 @@
 """Keep the pool of hot spares full, and give each spare to at most one drain."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from bot import checks, hostlist, spares
 from bot.desk import repairing
 from bot.lifecycle import State
-from bot.model import PARKED, Drain, Node, Origin, Place, Seat, Seated, policy_actor
+from bot.model import PARKED, Drain, Move, Node, Origin, Place, Seat, Seated, Workload, policy_actor
 from bot.ports import Scheduler
 from bot.prose import literal
 from bot.reconciler.passes import Pass
@@ -68,11 +68,11 @@ def check_new_spares(this: Pass) -> None:
             this.look_at(drain.node, this.now)
 
 
-def promise(this: Pass, drain: Drain) -> None:
+def promise(this: Pass, drain: Drain, work: Workload) -> None:
     if drain.spare is not None:
         return
     ready = spares.ready(this.seats, this.nodes, {each.node for each in this.drains})
-    spare = spares.best(ready, this.nodes[drain.node])
+    spare = spares.best(ready, this.nodes.get(drain.node, Node("")), work.pool)
     this.ledger.change(drain, spare=spare.name if spare else "")
     if spare:
         seat = next(seat for seat in this.seats if seat.node == spare.name)
@@ -88,9 +88,28 @@ def open_spare(this: Pass, drain: Drain) -> bool:
     """Says whether the drain has nothing more to wait for from its spare."""
     if (seat := next((seat for seat in this.seats if seat.drain_id == drain.id), None)) is None:
         return True
+    if seat.state is Seated.LENT:
+        return True
     if seat.state is Seated.PROMISED:
         _set(this, seat, Seated.OPENING)
     return bool(seat.trouble and this.now - seat.trouble.since > GIVE_UP_OPENING)
+
+
+def settle_up(this: Pass, move: Move, *, moved: bool) -> None:
+    """The move is over. A spare that its job never needed is parked again."""
+    still_wanted = {name for other in this.open_moves if not other.over for name in other.spares}
+    for seat in this.seats:
+        if seat.state is Seated.LENT and seat.node in move.spares and seat.node not in still_wanted:
+            if moved:
+                _vacate(this, seat, AFTER_PROMOTION)
+            else:
+                _withdraw(this, seat)
+                _set(this, seat, Seated.PARKING)
+
+
+def is_parking(this: Pass, nodes: Collection[str]) -> bool:
+    parking = (seat for seat in this.seats if seat.state is Seated.PARKING and seat.node in nodes)
+    return any(this.now - seat.since < GIVE_UP_OPENING for seat in parking)
 
 
 def takes(this: Pass, drain: Drain) -> bool:
@@ -99,7 +118,7 @@ def takes(this: Pass, drain: Drain) -> bool:
     node = this.nodes[drain.node]
     if any(seat.node == node.name and seat.state is Seated.PARKING for seat in this.seats):
         return True
-    if node.marked_by != drain.request_id or node.busy:
+    if node.marked_by != drain.mark.request or node.busy:
         return False
     # A return that was forced has a reason, and no checks behind it.
     passed = drain.ending.state is State.RETURNED and not drain.ending.reason
@@ -155,12 +174,24 @@ def _follow(this: Pass, seat: Seat, node: Node, drain: Drain | None) -> None:
 
 
 def _follow_promise(this: Pass, seat: Seat, node: Node, trouble: Drain | None) -> None:
-    assert seat.drain_id
-    drain = this.drain_numbered(seat.drain_id)
-    wanted = drain and drain.state is State.DRAINING and not drain.ending
-    if trouble or not spares.is_fit(node) or not (wanted or seat.state is Seated.OPENING):
-        this.ledger.change(drain or this.store.drains[seat.drain_id], spare=None)
-        _set(this, seat, Seated.PARKED, drain_id=None)
+    wanted = any(node.name in move.spares and not move.over for move in this.open_moves)
+    if seat.state is not Seated.LENT:
+        if trouble or not spares.is_fit(node) or not (wanted or seat.state is Seated.OPENING):
+            _withdraw(this, seat)
+            _set(this, seat, Seated.PARKED)
+    elif trouble or node.out or not node.responding:
+        _vacate(this, seat, 0)
+    elif not wanted:
+        _withdraw(this, seat)
+        _set(this, seat, Seated.PARKING)
+
+
+def _withdraw(this: Pass, seat: Seat) -> None:
+    """Its drain is then free to be promised another."""
+    if seat.drain_id:
+        drain = this.drain_numbered(seat.drain_id) or this.store.drains[seat.drain_id]
+        this.ledger.change(drain, spare=None)
+        this.store.seats.change(seat, drain_id=None)
 
 
 def _promoted(this: Pass, seat: Seat) -> None:
@@ -170,10 +201,12 @@ def _promoted(this: Pass, seat: Seat) -> None:
     this.ledger.record(drain, "replaced", text, by=POOL.id)
     _log(this, "spare_promoted", seat.node, f"replaces {drain.node}")
     this.look_at(drain.node, this.now)
-    _vacate(this, seat, AFTER_PROMOTION)
+    _set(this, seat, Seated.LENT)
 
 
 def _vacate(this: Pass, seat: Seat, rest: float) -> None:
+    if not rest:
+        _withdraw(this, seat)
     if seat.state is not Seated.EMPTY:
         empty = {"node": "", "drain_id": None, "checked": False, "not_before": this.now + rest}
         _set(this, seat, Seated.EMPTY, **empty)

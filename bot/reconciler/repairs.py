@@ -5,10 +5,11 @@ from functools import partial
 
 from bot import checks
 from bot.config import RepairAction
-from bot.desk import closing, repairing
+from bot.desk import closing, deciding, repairing
 from bot.lifecycle import State
 from bot.model import (
     DONE,
+    RETIRE,
     RETURN,
     Actor,
     CheckJob,
@@ -19,6 +20,7 @@ from bot.model import (
     Phase,
     Repair,
     Role,
+    Rolling,
     Verdict,
     revised,
 )
@@ -40,7 +42,14 @@ def take_next_step(this: Pass, drain: Drain) -> None:
     ready = drain.state is State.OUT_OF_SERVICE or (drain.state, step) == (State.CORDONED, RETURN)
     if not ready or drain.ending or (drain.repair and drain.repair.is_running):
         return
+    roll = next((roll for roll in this.rolls if roll.id == drain.roll_id), None)
+    if roll and roll.state is not Rolling.RUNNING and not drain.repairs:
+        this.waits[drain.id] = f"Its roll is {roll.state}."
+        return
     if step == DONE:
+        if not drain.repairs:
+            this.ledger.change(drain, repairs=(DONE,))
+            this.ledger.record(drain, "ready", "Empty. Do the work, and then say Done.")
         this.waits[drain.id] = "Waiting for someone to say that the work is done."
         return
     by = drain.decision.by if drain.decision else drain.approval.by
@@ -50,6 +59,8 @@ def take_next_step(this: Pass, drain: Drain) -> None:
         try:
             if step == RETURN:
                 closing.return_to_service(this.ledger, [drain])
+            elif step == RETIRE:
+                closing.retire(this.ledger, [drain], drain.reason)
             else:
                 repairing.repair(this.ledger, [drain], step)
         except Declined as declined:
@@ -104,7 +115,12 @@ def _begin(this: Pass, drain: Drain, action: RepairAction) -> None:
 def _run(this: Pass, drain: Drain, command: str, timeout: float) -> None:
     repair = drain.repair
     assert repair
-    job = CheckJob(f"{drain.id}-{repair.number}-{repair.phase}", command, timeout, drain.mark)
+    job = CheckJob(
+        f"{drain.id}-{drain.request_id}-{repair.number}-{repair.phase}",
+        command,
+        timeout,
+        drain.mark,
+    )
     on_node.run(this, drain, job, repair.since, partial(_acted, repair))
 
 
@@ -156,6 +172,7 @@ def _end(this: Pass, drain: Drain, failure: str, said: str = "") -> None:
     if failure:
         _give_up(this, drain, f"{name} failed: {failure}")
         return
+    this.ledger.change(drain, ticket=deciding.ticket_in(said) or drain.ticket)
     stays = "" if drain.next_steps else " It stays out until Return."
     this.ledger.record(
         drain, "repair_done", f"{name} is done{said and f' ({said})'}.{stays}", by=repair.by

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from bot.lifecycle import State
-from bot.model import Drain, Kept, Move, Node, Room, revised
+from bot.model import Drain, Kept, Move, Node, Room, Severity, revised
 from bot.ports import Scheduler
 from bot.reconciler import pool
 from bot.reconciler.passes import Pass
@@ -17,22 +17,17 @@ WORTH_WAITING = 30.0
 
 def make_room(this: Pass, drain: Drain, move: Move) -> bool:
     """Says whether all that can be done for the job's next run has been."""
-    leaving = [
-        each
-        for each in this.drains
-        if each.state is State.DRAINING and not each.ending
-        if any(work.job == move.work.job for work in each.workloads)
-    ]
+    leaving = [each for each in this.drains if each.node in move.work.nodes and _is_unfit(each)]
     for each in leaving:
-        this.move_of(each, move.work)
-        pool.promise(this, each)
+        if each.state is State.DRAINING:
+            this.move_of(each, move.work)
+        pool.promise(this, each, move.work)
     spares = tuple(sorted(each.spare for each in leaving if each.spare))
+    this.store.moves.change(move, spares=spares)
     if not spares:
         return True
-    this.store.moves.change(move, spares=spares)
-    out = {each.node for each in this.drains if each.state.is_ours}
-    healthy = [n for n in move.work.nodes if n in this.nodes and not this.nodes[n].out]
-    nodes = tuple(sorted({*healthy, *spares} - out))
+    healthy = {name for name in move.work.nodes if name in this.nodes and not this.nodes[name].out}
+    nodes = tuple(sorted({*healthy, *spares} - {each.node for each in leaving}))
     # Every spare is asked, so that they are opened together.
     if not (_keep(this, move, nodes) and all([pool.open_spare(this, each) for each in leaving])):  # noqa: C419
         this.look_soon(drain.node, this.now)
@@ -41,6 +36,12 @@ def make_room(this: Pass, drain: Drain, move: Move) -> bool:
         began = move.room.since if move.room else this.now
         this.store.moves.change(move, replaced_in=this.now - began)
     return True
+
+
+def _is_unfit(drain: Drain) -> bool:
+    """For the job's next run, whether or not anyone has answered its card yet."""
+    is_minor = drain.state is State.PROPOSED and drain.severity is not Severity.CRITICAL
+    return not (drain.ending or is_minor)
 
 
 def _keep(this: Pass, move: Move, nodes: tuple[str, ...]) -> bool:
@@ -52,7 +53,7 @@ def _keep(this: Pass, move: Move, nodes: tuple[str, ...]) -> bool:
     trouble = room.trouble if room else None
     if room and trouble and (trouble.refused or this.now - trouble.since > WORTH_WAITING):
         this.store.moves.change(move, room=revised(room, given_up=True))
-        text = f"The place of {move.work.title} is not guaranteed: {trouble.message}"
+        text = f"The place of {move.work.job_title} is not guaranteed: {trouble.message}"
         this.ledger.tell(move, "no_room", text)
         return True
     if this.is_due(move.node, trouble):

@@ -122,6 +122,9 @@ class MoveStep(Step):
     def conclude(self, this: "Pass") -> None:
         if move := this.move_numbered(self.move.id):
             self.note(this, move)
+            for drain in filter(None, map(this.drain_numbered, move.drain_ids)):
+                if not this.fresh(drain.node):
+                    this.look_at(drain.node, this.now)
 
     def note(self, this: "Pass", move: Move) -> None:
         """Record the outcome."""

@@ -74,7 +74,12 @@ def run_next(this: Pass, drain: Drain) -> None:
             _record(this, drain, index, *_weigh(this, drain, check, output))
 
     command = check.command.replace("{gpus}", str(expected.gpus))
-    job = CheckJob(f"{drain.id}-{asked.revision}-{index}", command, check.timeout, drain.mark)
+    job = CheckJob(
+        f"{drain.id}-{drain.request_id}-{asked.revision}-{index}",
+        command,
+        check.timeout,
+        drain.mark,
+    )
     on_node.run(this, drain, job, run.started_at, ended)
 
 

@@ -72,7 +72,7 @@ def _follow_adopted(this: Pass, drain: Drain, node: Node) -> None:
 
 
 def _follow_ours(this: Pass, drain: Drain, node: Node, hold: Hold) -> None:
-    if node.marked_by == drain.request_id and hold.attempts:
+    if node.marked_by == drain.mark.request and hold.attempts:
         newly = not hold.placed
         if newly or not drain.ending:
             this.store.holds.change(hold, placed=True, replaces=None, releasing=False, trouble=None)
@@ -191,11 +191,7 @@ def _follow_work(this: Pass, drain: Drain, found: Sequence[Workload]) -> None:
 def _announce_departures(this: Pass, drain: Drain, left: Sequence[Workload]) -> None:
     jobs = [work for work in left if not work.replaceable]
     moves = {move.work.job: move for move in this.open_moves}
-    moved = {
-        work.key
-        for work in jobs
-        if (move := moves.get(work.job)) and (move.stops or move.was_signalled)
-    }
+    moved = {work.key for work in jobs if (move := moves.get(work.job)) and move.was_disturbed}
     if titles := [work.title for work in jobs if work.key in moved]:
         this.ledger.record(drain, "work_stopped", f"Off the node: {some(titles)}.")
     if titles := [work.title for work in jobs if work.key not in moved]:

@@ -38,6 +38,7 @@ class Store:
         self.requests = Table(db, "requests", model.Request)
         self.drains = queries.Drains(db, "drains", model.Drain)
         self.moves = queries.Moves(db, "moves", model.Move)
+        self.rolls = queries.Rolls(db, "rolls", model.Roll)
         self.seats = queries.Seats(db, "seats", model.Seat)
         self.holds = queries.Holds(db, "holds", model.Hold)
         self.log = queries.Log(db, "log", model.Entry)

@@ -31,7 +31,12 @@ def first_format(db: Database) -> None:
             reason TEXT NOT NULL,
             opened_at REAL NOT NULL,
             since REAL NOT NULL,
+            entered JSON TEXT NOT NULL,
             closed_at REAL,
+            roll_id INTEGER REFERENCES rolls,
+            marked_as INTEGER REFERENCES requests,
+            note TEXT NOT NULL,
+            ticket TEXT NOT NULL,
             dry_run INTEGER NOT NULL,
             identity TEXT NOT NULL,
             rack TEXT NOT NULL,
@@ -63,6 +68,29 @@ def first_format(db: Database) -> None:
         CREATE UNIQUE INDEX one_open_drain ON drains (cluster, node) WHERE closed_at IS NULL;
         CREATE INDEX drains_by_node ON drains (cluster, node, opened_at);
         CREATE INDEX drains_by_request ON drains (request_id);
+        CREATE INDEX closed_drains ON drains (closed_at) WHERE closed_at IS NOT NULL;
+
+        CREATE TABLE rolls (
+            id INTEGER PRIMARY KEY,
+            request_id INTEGER NOT NULL UNIQUE REFERENCES requests,
+            cluster TEXT NOT NULL,
+            reason TEXT NOT NULL,
+            recipe JSON TEXT NOT NULL,
+            state TEXT NOT NULL,
+            total INTEGER NOT NULL,
+            pending JSON TEXT NOT NULL,
+            left_out JSON TEXT NOT NULL,
+            done INTEGER NOT NULL,
+            failures INTEGER NOT NULL,
+            taken JSON TEXT NOT NULL,
+            forecast JSON TEXT,
+            approval JSON TEXT,
+            said TEXT NOT NULL,
+            seen TEXT NOT NULL,
+            read_at REAL NOT NULL,
+            dry_run INTEGER NOT NULL,
+            closed_at REAL
+        );
 
         CREATE TABLE moves (
             id INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -71,7 +99,7 @@ def first_format(db: Database) -> None:
             node TEXT NOT NULL,
             drain_ids JSON TEXT NOT NULL,
             opened_at REAL NOT NULL,
-            owner_told INTEGER NOT NULL,
+            owner_told JSON TEXT,
             owner_id TEXT NOT NULL,
             extension JSON TEXT,
             checkpoint JSON TEXT,
@@ -245,6 +273,7 @@ def first_format(db: Database) -> None:
             about JSON TEXT,
             lines JSON TEXT NOT NULL,
             since REAL,
+            under TEXT NOT NULL,
             urgent INTEGER NOT NULL,
             created_at REAL NOT NULL,
             not_before REAL NOT NULL,

@@ -1,6 +1,7 @@
 """Each table, with the questions that are asked of it."""
 
-from collections.abc import Iterator
+import json
+from collections.abc import Iterator, Sequence
 
 from bot.lifecycle import State
 from bot.model import (
@@ -14,6 +15,7 @@ from bot.model import (
     Pause,
     Place,
     Retirement,
+    Roll,
     Seat,
     Standing,
 )
@@ -49,6 +51,18 @@ class Drains(Table[Drain]):
     def at(self, place: Place, since: float) -> list[Drain]:
         return self._list("cluster = ? AND node = ? AND opened_at >= ? ORDER BY id", *place, since)
 
+    def closed_since(self, moment: float) -> list[Drain]:
+        return self._list("closed_at >= ?", moment)
+
+    def latest_at(self, place: Place) -> Drain | None:
+        return self._one("cluster = ? AND node = ? ORDER BY id DESC", *place)
+
+    def outings_since(self, moment: float) -> list[tuple[str, str, float, bool]]:
+        """Cluster, node, when it went out, and whether for a fault."""
+        sql = "SELECT cluster, node, out_since, faults != '[]' FROM drains WHERE out_since >= ?"
+        both = f"{sql} AND closed_at >= ? UNION ALL {sql} AND closed_at IS NULL"
+        return list(self._db.execute(both, [moment] * 3))
+
     def last_returned(self, place: Place) -> Drain | None:
         return self._one(
             "cluster = ? AND node = ? AND state = ? ORDER BY id DESC", *place, State.RETURNED
@@ -70,6 +84,16 @@ class Moves(Table[Move]):
         return self._list("opened_at >= ? ORDER BY opened_at", moment)
 
 
+class Rolls(Table[Roll]):
+    def open(self, cluster: str | None = None) -> list[Roll]:
+        return self._list(
+            "closed_at IS NULL AND cluster = coalesce(?, cluster) ORDER BY id", cluster
+        )
+
+    def of_request(self, request_id: int) -> Roll:
+        return self._list("request_id = ?", request_id)[0]
+
+
 class Seats(Table[Seat]):
     def of_cluster(self, cluster: str) -> list[Seat]:
         return self._list("cluster = ? ORDER BY home", cluster)
@@ -84,8 +108,24 @@ class Holds(Table[Hold]):
 
 
 class Log(Table[Entry]):
-    def entries(self) -> Iterator[Entry]:
-        return self._each("1 ORDER BY id")
+    def entries(
+        self, *, since: float | None = None, until: float | None = None, **among: Sequence[str]
+    ) -> Iterator[Entry]:
+        """`among` gives the values that a column may have; none means any."""
+        tests = [
+            (f"at {sign} ?", at) for sign, at in ((">=", since), ("<", until)) if at is not None
+        ]
+        listed = "{} IN (SELECT value FROM json_each(?))"
+        where: list[tuple[str, object]] = [
+            *tests,
+            *(
+                (listed.format(column), json.dumps(values))
+                for column, values in among.items()
+                if values
+            ),
+        ]
+        clause = " AND ".join(["1", *(test for test, _ in where)])
+        return self._each(f"{clause} ORDER BY id", *(value for _, value in where))
 
     def between(self, start: float, end: float) -> list[Entry]:
         return self._list("at >= ? AND at < ? ORDER BY at, id", start, end)

@@ -78,7 +78,7 @@ def clear(ledger: Ledger, signal: Signal) -> None:
         Origin.BASELINE,
     )
     unanswered = drain.state is State.PROPOSED or (
-        drain.state is State.QUEUED and not drain.decision
+        drain.state is State.QUEUED and not (drain.decision or drain.plan)
     )
     if unanswered and not by_a_person and all(fault.has_passed for fault in faults):
         text = "Withdrawn: the signal cleared before anyone answered."

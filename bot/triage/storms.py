@@ -71,9 +71,7 @@ def _begin(ledger: Ledger, cluster: str, names: Collection[str]) -> Storm:
     )
     ledger.log_event("storm", ", ".join(storm.names[:5]), Place(cluster, ""))
     moves = ledger.store.moves.open(cluster)
-    disturbed = {
-        each for move in moves if move.stops or move.was_signalled for each in move.drain_ids
-    }
+    disturbed = {each for move in moves if move.was_disturbed for each in move.drain_ids}
     for drain in ledger.store.drains.open(cluster):
         if drain.approval and not drain.decision and drain.id not in disturbed:
             _void_approval(ledger, drain)

@@ -7,7 +7,7 @@ import click
 from bot.model import Declined
 from bot.prose import plain
 from bot.store import StoreError
-from handlers.cli import brake, hardware, inspecting, reading, serving, setting_up
+from handlers.cli import brake, hardware, inspecting, reading, scripting, serving, setting_up
 from handlers.config import ConfigError
 
 
@@ -31,6 +31,6 @@ def main() -> None:
     """Take failing GPU nodes out of a cluster, with approval in Slack."""
 
 
-for _module in (setting_up, serving, reading, inspecting, brake, hardware):
+for _module in (setting_up, serving, reading, inspecting, brake, hardware, scripting):
     for _command in _module.COMMANDS:
         main.add_command(_command)

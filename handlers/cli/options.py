@@ -31,6 +31,7 @@ config_option = click.option(
     callback=lambda _context, _parameter, path: load_config(Path(path)),
     help="The configuration file.",
 )
+json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
 class _Duration(click.ParamType[float]):
@@ -98,13 +99,6 @@ def read_fleet(config: Config, nodes: str) -> tuple[Fleet, list[Place]]:
         return fleet, fleet.select(nodes, {nodes.partition("job:")[2]: on_job})
     except NotRead:
         raise Declined(" ".join(errors)) from None
-
-
-def fleet_of_record(store: Store, config: Config) -> Fleet:
-    """The nodes that have an open drain, which can be named with no scheduler at hand."""
-    fleet = Fleet(config.clusters, store.drains.open(), lambda: 0, grace=0)
-    fleet.unread.clear()
-    return fleet
 
 
 def wait_until(config: Config, is_over: Callable[[Store], bool], timeout: float | None) -> None:

@@ -4,16 +4,17 @@ import json
 import sys
 import time
 from collections.abc import Iterable
+from contextlib import suppress
+from datetime import UTC, datetime
 
 import click
 
-from bot import export
+from bot import export, hostlist
 from bot.prose import count, duration, utc
 from bot.triage.replay import replay as triage_replay
-from handlers.cli.options import DURATION, config_option, reading_from
+from bot.units import DAY, parse_duration
+from handlers.cli.options import DURATION, config_option, json_option, reading_from
 from handlers.config import Config
-
-json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 
 
 @click.command()
@@ -44,12 +45,33 @@ def status(config: Config, as_json: bool) -> None:
 @config_option
 @json_option
 @click.option("--csv", "as_csv", is_flag=True, help="Print CSV.")
-def history(config: Config, as_json: bool, as_csv: bool) -> None:
+@click.option("--node", default="", metavar="NODES", help="A name or a hostlist.")
+@click.option("--cluster", multiple=True)
+@click.option("--person", "--actor", multiple=True, help="A Slack user ID, or cli:LOGIN.")
+@click.option("--since", metavar="WHEN", help="A date or time in UTC, or an age such as 7d.")
+@click.option("--until", metavar="WHEN", help="The same. A date includes that day.")
+def history(
+    config: Config,
+    as_json: bool,
+    as_csv: bool,
+    node: str,
+    cluster: tuple[str, ...],
+    person: tuple[str, ...],
+    since: str | None,
+    until: str | None,
+) -> None:
     """Print the log, oldest first."""
     if as_json and as_csv:
         raise click.UsageError("choose one of --json and --csv")
+    try:
+        nodes, start, end = hostlist.expand(node), _moment(since), _moment(until, DAY)
+    except ValueError as error:
+        raise click.UsageError(str(error)) from None
     with reading_from(config) as store:
-        records = map(export.entry_record, store.log.entries())
+        entries = store.log.entries(
+            since=start, until=end, node=nodes, cluster=cluster, actor=person
+        )
+        records = map(export.entry_record, entries)
         if as_json:
             _print_json(records)
         elif as_csv:
@@ -83,6 +105,18 @@ def replay(config: Config, as_json: bool, last: float) -> None:
             + f"  [{notes}]" * bool(notes)
         )
     click.echo(f"{count(len(found), 'proposal')}. Nothing was changed.")
+
+
+def _moment(text: str | None, into_a_day: float = 0) -> float | None:
+    if text is None:
+        return None
+    with suppress(ValueError):
+        return time.time() - parse_duration(text)
+    try:
+        moment = datetime.fromisoformat(text)
+    except ValueError:
+        raise ValueError(f"{text!r} is no time; write 2026-03-02, 2026-03-02T09:00 or 7d") from None
+    return moment.replace(tzinfo=moment.tzinfo or UTC).timestamp() + into_a_day * (len(text) <= 10)
 
 
 def _print_json(records: Iterable[export.Record]) -> None:

@@ -3,10 +3,26 @@
 import random
 import time
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from functools import partial
 
+from bot.config.repair import REBOOT
 from bot.core import Bot
-from bot.model import CheckOutput, Node, Place
+from bot.desk import rolls
+from bot.model import (
+    PARKED,
+    Actor,
+    Channel,
+    CheckOutput,
+    Declined,
+    Letter,
+    Node,
+    Place,
+    Plan,
+    Recipe,
+    Role,
+    Way,
+)
 from bot.units import DAY, HOUR, MINUTE
 from integrations.alerts import read_events
 from integrations.simulated.fleet import SimulatedCluster
@@ -62,6 +78,8 @@ class Stage:
                 "infer-1", "thermal", "warning", "GPU 1 is 19 °C hotter than its neighbours"
             ),
             "A bad alert rule fires everywhere": self._storm,
+            "Propose a roll": self._roll,
+            "Post the daily digest": self._digest,
             "An admin drains a node by hand": self._drain_by_hand,
         }
 
@@ -71,9 +89,21 @@ class Stage:
 
     async def _storm(self) -> None:
         fault = {"kind": "fan", "summary": "Fan speed reads 0"}
-        events = [fault | {"node": f"gpu-{number:03}"} for number in range(1, 15)]
+        events = [fault | {"node": f"gpu-{number:03}"} for number in range(1, 17)]
         if self.bot:
             self.bot.receive(read_events(events, time.time()).signals)
+
+    async def _roll(self) -> None:
+        assert self.bot
+        recipe = Recipe(plan=Plan(way=Way.CHECKPOINT, deadline=None), action=REBOOT, work=10)
+        with suppress(Declined), self.bot.books.open(Actor("cli:demo", Role.ADMIN)) as ledger:
+            places = self.bot.fleet.select("gpu-[008-011]")
+            rolls.propose(ledger, self.bot.fleet, places, "new kernel", recipe)
+
+    async def _digest(self) -> None:
+        assert self.bot
+        with self.bot.books.open() as ledger:
+            ledger.post(Letter(channel=Channel.DIGEST, created_at=ledger.now))
 
     async def _drain_by_hand(self) -> None:
         self.clusters["train"].drain_by_hand(f"gpu-{random.randint(12, 14):03}", "PSU swap")
@@ -87,6 +117,7 @@ class Stage:
         node = cluster.node(place.node)
         closed = not cluster.is_open(node.name)
         state = ("idle", "busy", "out", "draining")[2 * closed + node.busy]
+        state = "spare" if node.marked_by == PARKED.request else state
         return {"cluster": place.cluster, "node": node.name, "state": state, "detail": node.reason}
 
 

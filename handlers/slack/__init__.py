@@ -9,7 +9,7 @@ from typing import Any
 from slack_bolt.async_app import AsyncApp
 from slack_bolt.authorization import AuthorizeResult
 
-from handlers.slack import buttons, forms, slash
+from handlers.slack import buttons, forms, home, slash
 from handlers.slack.desk import SlackDesk
 from integrations.slack.api import web_client
 
@@ -30,6 +30,6 @@ def build_app(desk: SlackDesk, signing_secret: str) -> AsyncApp:
         signing_secret=signing_secret,
         process_before_response=True,
     )
-    for surface in (slash, buttons, forms):
+    for surface in (slash, buttons, forms, home):
         surface.register(app, desk)
     return app

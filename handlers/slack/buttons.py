@@ -5,17 +5,17 @@ from collections.abc import Callable, Sequence
 
 from slack_bolt.async_app import AsyncAck, AsyncApp
 
-from bot.desk import closing, deciding, owners, repairing
+from bot.desk import closing, deciding, owners, repairing, rolls
 from bot.desk.rules import Action, Result, sort_out
 from bot.ledger import Ledger
 from bot.model import Drain, Shown
 from bot.prose import some
 from bot.triage import storms
 from handlers.slack.desk import Body, SlackDesk, attempt
-from integrations.slack.blocks import simple
 from integrations.slack.controls import LABELS, Ticket
 from integrations.slack.forms import ASKING, reason_form
 from integrations.slack.owners import GO_AHEAD, MORE_TIME, Answer
+from integrations.slack.roll_card import ROLL, RollTicket
 from integrations.slack.storm_card import DISMISS, TAKE_WORST, StormTicket
 
 _WITH_A_PLAN = {Action.APPROVE: deciding.approve, Action.REPLAN: deciding.replan}
@@ -27,6 +27,13 @@ _AT_ONCE: dict[Action, Callable[[Ledger, Sequence[Drain], Shown], Result]] = {
     Action.CANCEL: closing.cancel,
     Action.RETURN: closing.return_to_service,
 }
+_ROLL_VERBS = {
+    "approve": rolls.approve,
+    "deny": rolls.deny,
+    "pause": rolls.pause,
+    "resume": rolls.resume,
+    "abort": rolls.abort,
+}
 
 
 def register(app: AsyncApp, desk: SlackDesk) -> None:
@@ -35,17 +42,34 @@ def register(app: AsyncApp, desk: SlackDesk) -> None:
     ) -> None:
         @app.action(action_id)
         async def clicked(ack: AsyncAck, body: Body) -> None:
-            if sentence := attempt(lambda: handle(desk, body), str):
-                desk.api.reply_privately(body["response_url"], simple(sentence))
+            desk.tell(body, attempt(lambda: handle(desk, body), str))
             await ack()
 
     for action in (*LABELS, Action.REPLAN):
         on_click(action.value, _click)
     on_click(re.compile(f"^{Action.REPAIR}:"), _click)
+    on_click(re.compile(f"^{ROLL}:"), _steer_roll)
     for answer in (GO_AHEAD, MORE_TIME):
         on_click(answer, _owner_answers)
     for answer in (TAKE_WORST, DISMISS):
         on_click(answer, _answer_storm)
+
+
+def _steer_roll(desk: SlackDesk, body: Body) -> str:
+    control = body["actions"][0]
+    verb, ticket = (
+        control["action_id"].partition(":")[2],
+        RollTicket.model_validate_json(control["value"]),
+    )
+    with desk.bot.books.open(desk.actor(body)) as ledger:
+        drains = [ledger.store.drains[number] for number in ticket.drains]
+        if verb == "done":
+            repairing.done(ledger, drains)
+        elif verb == "skip":
+            rolls.skip(ledger, [drain.place for drain in drains])
+        else:
+            _ROLL_VERBS[verb](ledger, ledger.store.rolls[ticket.roll])
+    return ""
 
 
 def _answer_storm(desk: SlackDesk, body: Body) -> str:

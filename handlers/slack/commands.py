@@ -18,6 +18,7 @@ from bot.units import parse_duration
 from handlers.slack.typing_aids import split_word
 from integrations.slack import reports
 from integrations.slack.blocks import Post, names, simple
+from integrations.slack.digest import draw_digest
 
 HISTORY_ROWS = 40
 
@@ -130,7 +131,7 @@ def _status(call: Call) -> Post:
         if not drains and not mutes:
             return simple(f"No open drain on {names([place.node for place in places])}.")
     standings = [store.standings.of(cluster) for cluster in call.ledger.site.clusters]
-    return reports.draw_status(drains, standings, mutes, store.pauses.current(), call.ledger.now)
+    return reports.draw_status(drains, standings, mutes, reports.banners(store), call.ledger.now)
 
 
 @command("history NODE", "What has happened to a node", Role.MEMBER)
@@ -152,7 +153,10 @@ def _spares(call: Call) -> Post:
 
 @command("digest", "The past day", Role.MEMBER)
 def _digest(call: Call) -> Post:
-    return reports.draw_digest(compile_digest(call.ledger.store, call.ledger.now), call.ledger.now)
+    ledger = call.ledger
+    post = draw_digest(compile_digest(ledger.store, ledger.site.zone, ledger.now), with_list=False)
+    # A reply that Slack refuses cannot be sent again, so this one risks no chart.
+    return Post(post.text, post.plainer or post.blocks)
 
 
 @command("cordon NODES REASON", "Close to new work, and leave running work alone")

@@ -9,6 +9,8 @@ from bot.core import Bot
 from bot.model import Actor, Declined
 from bot.store import StoreError
 from integrations.slack.api import SlackApi
+from integrations.slack.blocks import simple
+from integrations.slack.home import Homes
 from integrations.slack.roster import Roster
 from integrations.slack.settings import SlackSettings
 
@@ -24,7 +26,16 @@ class SlackDesk:
     api: SlackApi
     roster: Roster
     settings: SlackSettings
+    homes: Homes
     wake_errands: Callable[[], None]
+
+    def tell(self, body: Body, sentence: str) -> None:
+        """Answer a click privately. One in the Home tab has no address to answer to."""
+        if url := body.get("response_url"):
+            if sentence:
+                self.api.reply_privately(url, simple(sentence))
+        else:
+            self.homes.show(self.roster.actor(body["user"]["id"]), sentence)
 
     def actor(self, body: Body) -> Actor:
         if "user_id" in body:

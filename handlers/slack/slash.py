@@ -5,7 +5,7 @@ from slack_bolt.async_app import AsyncAck, AsyncApp
 from bot.fleet import JobNotRead, Jobs, NotRead
 from bot.model import Declined, Errand
 from bot.worker import NEVER, Worker
-from handlers.slack import commands
+from handlers.slack import commands, roll_commands  # noqa: F401 (it adds its commands)
 from handlers.slack.desk import Body, SlackDesk, attempt
 from handlers.slack.typing_aids import tidy
 from integrations.slack.blocks import Post, simple

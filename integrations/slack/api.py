@@ -87,7 +87,12 @@ class SlackApi(Background):
 
     def reply_privately(self, response_url: str, post: Post) -> None:
         # Without replace_original, Slack would overwrite the card that was clicked.
-        body = {"response_type": "ephemeral", "replace_original": False, **vars(post)}
+        body = {
+            "response_type": "ephemeral",
+            "replace_original": False,
+            "text": post.text,
+            "blocks": post.blocks,
+        }
         self._in_background(self._http.post(response_url, json=body))
 
     def open_form(self, trigger_id: str, view: Block) -> None:

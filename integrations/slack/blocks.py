@@ -21,6 +21,8 @@ class Post:
     text: str
     """For notifications and screen readers, and on its own if Slack refuses the blocks."""
     blocks: list[Block]
+    plainer: list[Block] | None = None
+    """To send in their place, where Slack does not take the newest kinds of block."""
 
 
 def say(sentence: str, limit: int = 600) -> str:

@@ -128,6 +128,8 @@ def _what_is_wrong(view: CardView) -> str:
         say(text if len(nodes) == len(drains) else f"{names(nodes, 80)}: {text}", 600)
         for text, nodes in causes.items()
     ]
+    if view.request.origin is Origin.AFTER_ROLL:
+        lines.append("It has left its roll, since it needs a person.")
     if view.request.origin is Origin.RELAPSE:
         lines.insert(0, "Someone put this node back in service with its fault still open:")
     return fit(lines, 1000, "more reasons")
@@ -247,7 +249,7 @@ def _footer(view: CardView) -> list[str]:
 
 def _spares(view: CardView) -> str:
     if taken := [drain.spare for drain in view.open if drain.spare]:
-        return say(f"replaced by spare {names(taken)}")
+        return say(f"spare {names(taken)} takes its place")
     if view.spares is None or not cost.jobs_on(view.open):
         return ""
     return say(f"spare {names(view.spares)} is ready") if view.spares else "no spare is ready"

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from bot import cost
 from bot.cost import Job
-from bot.model import Drain, Plan, Way
+from bot.model import Drain, Plan, Way, revised
 from bot.prose import duration
 from bot.views import CardView
 
@@ -28,6 +28,13 @@ def prices(view: CardView, drains: Sequence[Drain], jobs: Sequence[Job]) -> str:
         return ""
     policy = view.settings.policy
     plans = sorted(cost.plans(drains, policy), key=lambda plan: list(Way).index(plan.way))
+    if (first := drains[0]).plan and first.plan.way is Way.FINISH:
+        left = (
+            first.plan.deadline
+            if first.deadline_at is None
+            else max(first.deadline_at - view.now, 0)
+        )
+        plans[-1] = revised(first.plan, deadline=left)
     chosen = {drain.plan.way if drain.plan else None for drain in drains}
     lines = [_line(view, jobs, plan, chosen) for plan in plans]
     at_risk = sum(cost.loss(job.work, job.drain, view.now) for job in jobs)
@@ -41,13 +48,19 @@ def _line(view: CardView, jobs: Sequence[Job], plan: Plan, chosen: set[Way | Non
     policy = view.settings.policy
     price = cost.price(jobs, plan, policy, view.now)
     if plan.way is Way.STOP:
-        takes = "at once"
-    elif price.seconds is None or (plan.deadline and price.seconds > plan.deadline):
-        takes = f"until the {duration(plan.deadline or 0)} deadline"
+        takes = "only with Force" if all(job.work.protected for job in jobs) else "at once"
+    elif plan.deadline is not None and (price.seconds is None or price.seconds > plan.deadline):
+        takes = f"until the deadline, in {duration(plan.deadline)}"
+    elif price.seconds is None:
+        takes = "however long it takes"
     else:
         takes = f"{'within' if plan.way is Way.FINISH else 'about'} {duration(price.seconds)}"
     text = f"{takes} · {priced(price.gpu_hours, policy.gpu_hour_cost)}"
-    if plan.way is Way.FINISH and (at_deadline := _lost_at_deadline(view, jobs, plan)):
+    if (
+        plan.way is Way.FINISH
+        and plan.deadline is not None
+        and (at_deadline := _lost_at_deadline(view, jobs, plan))
+    ):
         text += f", and {figure(at_deadline)} more if stopped then"
     if None in chosen and plan.way is view.recommended.way:
         return f"▸ *{WAYS[plan.way]}*: {text}  ← *recommended*"

@@ -43,16 +43,18 @@ def _warnings(view: CardView) -> str:
         saving, move = work.saving, view.moves.get(work.job)
         found = list(work.warnings)
         if saving.malformed:
-            found.append(f"its drainbot line is malformed, so it is ignored: {saving.malformed}")
+            found.append(f"has a malformed drainbot line, which is ignored: {saving.malformed}")
         if saving.marker.problem:
-            found.append(f"its checkpoint marker {literal(saving.path)} {saving.marker.problem}")
+            found.append(
+                f"has a checkpoint marker, {literal(saving.path)}, that {saving.marker.problem}"
+            )
         refusal = move and move.room and move.room.given_up and move.room.trouble
         no_room = refusal.message if refusal else work.no_room
         if no_room and view.spares is not None and not work.replaceable:
-            found.append(f"its place on a spare is not guaranteed: {no_room}")
+            found.append(f"may move, but its place is not guaranteed: {no_room}")
         for warning in found:
             labels[warning].append(work.label)
-    lines = [f"⚠️ {say(f'{some(found, 2)}: {warning}', 400)}" for warning, found in labels.items()]
+    lines = [f"⚠️ {say(f'{some(found, 2)} {warning}', 400)}" for warning, found in labels.items()]
     return fit(lines, 1200, "more warnings")
 
 
@@ -61,7 +63,7 @@ def _facts(view: CardView, job: Job) -> str:
     gpus = "GPUs unknown" if work.gpus is None else count(work.gpus, "GPU")
     saved_at = cost.last_saved(work, view.now)
     parts = [
-        work.title,
+        work.job_title,
         who(owners[work.owner]) if work.owner in owners else work.owner,
         f"{gpus} on {len(work.nodes):,} nodes" if len(work.nodes) > 1 else gpus,
         f"running for {duration(view.now - work.started_at)}" if work.started_at else "",
@@ -99,6 +101,8 @@ def _fate(view: CardView, job: Job) -> str:
     later = order.due > now
     moment = "at the deadline" if order.due == drain.deadline_at else f"at {when(order.due)}"
     moment = moment if later else "now"
+    if move and move.was_signalled and not move.saved and order.save:
+        return "asked to checkpoint; moved once that is confirmed"
     if order.save is Saves.WHEN_ASKED:
         return f"asked to checkpoint {moment}, then moved"
     if order.save is Saves.BY_ITSELF:
@@ -110,7 +114,7 @@ def _fate(view: CardView, job: Job) -> str:
     if protection(drain, sighting, move, policy, at) and not (
         policy.force_at_deadline or order.force
     ):
-        return f"{moment} I ask again, as it would lose {lost} (max_loss)"
+        return f"not stopped {moment} without asking: it would lose {lost} (max_loss)"
     if order.save:
         return (
             f"stopped {moment}; its checkpoint on SIG{work.stop_sends} is unconfirmed, with "
@@ -119,4 +123,4 @@ def _fate(view: CardView, job: Job) -> str:
     if move and move.saved:
         return "checkpointed, and being moved"
     was_chosen = drain.plan and drain.plan.way is not Way.FINISH and not later
-    return f"{'stopped at once' if was_chosen else f'preempted {moment}'}, losing {lost}"
+    return f"{'stopped at once' if was_chosen else f'preempted {moment}'}, losing {lost} of work"

@@ -92,7 +92,9 @@ def _menu(shown: Shown, ways: Sequence[Plan]) -> Block:
     plans = {text: plan for way, text in WAYS.items() for plan in ways if plan.way is way}
     for deadline in _DEADLINES:
         if deadline != usual:
-            plans[f"Deadline in {duration(deadline)}"] = Plan(way=Way.FINISH, deadline=deadline)
+            plans[f"Deadline in {duration(deadline)}: let it run until then"] = Plan(
+                way=Way.FINISH, deadline=deadline
+            )
     plans["No deadline: when the jobs end"] = Plan(way=Way.FINISH, deadline=None)
     return {
         "type": "static_select",

@@ -1,16 +1,19 @@
 """From a letter in the outbox to the message that it stands for, as things are now."""
 
+from bot import rma
 from bot.config import ClusterSettings
 from bot.core import Bot
-from bot.digest import compile_digest
+from bot.desk.rolls import drains_of
+from bot.digest import Digest, as_csv, compile_digest
 from bot.model import Channel, Letter, Origin, Request
 from bot.triage import storms
 from bot.views import card_view
 from integrations.slack.blocks import Post
 from integrations.slack.card import draw_card
+from integrations.slack.digest import draw_digest
 from integrations.slack.owners import draw_for_owner
 from integrations.slack.replies import draw_letter
-from integrations.slack.reports import draw_digest
+from integrations.slack.roll_card import draw_roll
 from integrations.slack.settings import SlackSettings
 from integrations.slack.storm_card import draw_storm
 
@@ -19,6 +22,9 @@ def card_of(bot: Bot, request: Request, slack: SlackSettings) -> Post:
     if request.origin is Origin.STORM:
         view = storms.overview(bot.store, bot.fleet, bot.store.storms.of_request(request.id))
         return draw_storm(view, slack, dry_run=bot.site.dry_run)
+    if request.origin is Origin.ROLL:
+        roll = bot.store.rolls.of_request(request.id)
+        return draw_roll(roll, drains_of(bot.store, roll), bot.site.policy(roll.cluster))
     return draw_card(card_view(bot, request.id), slack)
 
 
@@ -29,8 +35,22 @@ def message_of(bot: Bot, letter: Letter, slack: SlackSettings) -> Post:
         settings = bot.site.clusters.get(move.cluster, ClusterSettings())
         return draw_for_owner(letter, move, store.drains[move.drain_ids[0]], settings)
     if letter.channel is Channel.DIGEST:
-        return draw_digest(compile_digest(store, letter.created_at, letter.since), now)
-    many = letter.request_id is not None and store.drains.count_of(letter.request_id) > 1
+        return draw_digest(digest_of(bot, letter), with_list=True)
+    request = store.requests[letter.request_id] if letter.request_id else None
+    many = bool(
+        request and (request.origin is Origin.ROLL or store.drains.count_of(request.id) > 1)
+    )
     return draw_letter(
         letter, slack, now, name_nodes=many or letter.urgent, dry_run=bot.site.dry_run
     )
+
+
+def file_of(bot: Bot, letter: Letter) -> tuple[str, str]:
+    """Its name and its text."""
+    if letter.about:
+        return f"rma-{letter.about.node}.txt", rma.packet(bot.store, letter.about, bot.clock())
+    return "digest.csv", as_csv(digest_of(bot, letter))
+
+
+def digest_of(bot: Bot, letter: Letter) -> Digest:
+    return compile_digest(bot.store, bot.site.zone, letter.created_at, letter.since)

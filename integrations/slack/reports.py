@@ -1,16 +1,16 @@
-"""Answers to questions: status, history, the digest and help."""
+"""Answers to questions: status, history, spares and help."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 
-from bot.digest import Digest
 from bot.lifecycle import State
-from bot.model import Drain, Entry, Mute, Pause, Place, Standing
+from bot.model import Drain, Entry, Mute, Place, Standing
 from bot.prose import count, duration, literal, when, who
 from bot.spares import Pool
+from bot.store import Store
 from integrations.slack.blocks import Post, context, fit, names, say, section, sections, simple
 from integrations.slack.card import HEADINGS, group
 from integrations.slack.card_prices import priced
+from integrations.slack.roll_card import progress
 
 _NEXT = {
     State.PROPOSED: "waits for an answer",
@@ -23,17 +23,33 @@ def draw_status(
     drains: Sequence[Drain],
     standings: Sequence[Standing],
     mutes: Sequence[Mute],
-    pause: Pause | None,
+    banners: Sequence[str],
     now: float,
 ) -> Post:
-    paused = pause and say(
-        f"⏸️ Paused by {who(pause.actor)} since {when(pause.since)}: {pause.reason}"
-    )
     out = fit(drain_lines(drains, now), 2800, "more; name some nodes to see theirs")
-    muted = fit([_mute(mute) for mute in mutes], 1200, "more mutes")
+    muted = fit([mute_line(mute) for mute in mutes], 1200, "more mutes")
     body = out or "Nothing is out, and nothing is proposed."
-    clusters = fit([_cluster(standing) for standing in standings], 1500, "more clusters")
-    return Post(body, [*sections([paused or "", body, muted]), context(clusters)])
+    clusters = fit([cluster_line(standing) for standing in standings], 1500, "more clusters")
+    return Post(body, [*sections([fit(banners, 1500), body, muted]), context(clusters)])
+
+
+def banners(store: Store) -> list[str]:
+    """What holds for more than single nodes: a pause, storms and rolls."""
+    lines = []
+    if pause := store.pauses.current():
+        lines.append(
+            say(f"⏸️ Paused by {who(pause.actor)} since {when(pause.since)}: {pause.reason}")
+        )
+    for storm in store.storms.raging():
+        lines.append(
+            say(f"🌩️ Storm in {storm.cluster} since {when(storm.began_at)}: faults are held")
+        )
+    for roll in store.rolls.open():
+        lines.append(
+            f"{say(f'🔄 Roll in {roll.cluster}, {roll.state}: {roll.reason}', 200)}  "
+            f"{progress(roll)}"
+        )
+    return lines
 
 
 def drain_lines(drains: Sequence[Drain], now: float) -> list[str]:
@@ -59,25 +75,6 @@ def draw_history(place: Place, entries: Sequence[Entry]) -> Post:
         lines.append(say(f"{when(entry.at)}  {event}, by {who(entry.actor)}: {entry.reason}", 350))
     title = f"*History of {say(literal(place.node))}*, newest first"
     return Post(title, sections([title, fit(lines, 2900, "older; see `drainbot history`")]))
-
-
-def draw_digest(digest: Digest, now: float) -> Post:
-    title = f"📋 *Daily digest*, since {say(when(digest.since))}"
-    if not (digest.taken_out or digest.put_back or digest.still_out or digest.unanswered):
-        text = f"{title}: no node was drained, and none is out."
-        return Post(text, [section(text)])
-    parts = {
-        "Waiting for an answer": (len(digest.unanswered), drain_lines(digest.unanswered, now)),
-        "Drained": (len(digest.taken_out), _by_reason(digest.taken_out)),
-        "Back in service": (len(digest.put_back), _by_reason(digest.put_back)),
-        "Still out": (len(digest.still_out), drain_lines(digest.still_out, now)),
-    }
-    texts = [
-        f"*{heading}: {count(size, 'node')}*\n{fit(lines, 1400)}"
-        for heading, (size, lines) in parts.items()
-        if size
-    ]
-    return Post(title, sections([title, *texts]))
 
 
 def draw_spares(pools: Sequence[Pool]) -> Post:
@@ -137,24 +134,14 @@ def _waits_for_work(drain: Drain) -> str:
     return f"waits for {first}{f' and {more} more' if more else ''}{until}"
 
 
-def _by_reason(entries: Sequence[Entry]) -> list[str]:
-    groups = defaultdict(set)
-    for entry in entries:
-        groups[entry.cluster, entry.reason].add(entry.node)
-    return [
-        "• " + say(f"{names(nodes, 120)} in {cluster}: {reason}", 500)
-        for (cluster, reason), nodes in sorted(groups.items(), key=lambda item: -len(item[1]))
-    ]
-
-
-def _mute(mute: Mute) -> str:
+def mute_line(mute: Mute) -> str:
     where = literal(mute.node) if mute.node else "every node"
     return "🔇 " + say(
         f"{literal(mute.name)} is muted on {where} until {when(mute.until)}, by {who(mute.actor)}"
     )
 
 
-def _cluster(standing: Standing) -> str:
+def cluster_line(standing: Standing) -> str:
     if standing.error:
         return say(
             f"{standing.cluster}: cannot be read, so this may be out of date. {standing.error}"

@@ -7,15 +7,15 @@ number; after an unknown outcome, that number is looked for before the letter is
 import logging
 from typing import Any
 
-from bot import rma
 from bot.config import ClusterSettings
 from bot.core import Bot
-from bot.model import Channel, Letter, Request
+from bot.model import Channel, Letter, Request, revised
 from bot.prose import literal
 from bot.worker import NEVER, Worker
 from integrations.slack.api import SlackApi, SlackError
 from integrations.slack.blocks import Post, say
-from integrations.slack.drawing import card_of, message_of
+from integrations.slack.digest import has_more
+from integrations.slack.drawing import card_of, digest_of, file_of, message_of
 from integrations.slack.pacing import Pace
 from integrations.slack.settings import SlackSettings
 
@@ -83,16 +83,21 @@ class Sender(Worker):
         if request and letter.channel is Channel.CARD:
             await self._deliver_card(letter, request)
             return
+        sequel = None
         if letter.channel is Channel.OWNER:
             await self._deliver_to_owner(letter)
-        elif letter.channel is Channel.PACKET:
-            assert letter.about
-            text = rma.packet(self._store, letter.about, self.clock())
-            await self._upload(letter, f"rma-{letter.about.node}.txt", text, request)
-        elif not await self._find(letter, request):
-            await self._post(letter, message_of(self._bot, letter, self._settings), request)
+        elif letter.channel in (Channel.PACKET, Channel.DIGEST_LIST):
+            await self._upload(letter, request)
+        else:
+            posted = await self._find(letter, request) or await self._post(
+                letter, message_of(self._bot, letter, self._settings), request
+            )
+            if letter.channel is Channel.DIGEST and has_more(digest_of(self._bot, letter)):
+                sequel = revised(letter, channel=Channel.DIGEST_LIST, under=posted, tried_at=None)
         with self._store.transaction():
             self._store.outbox.remove(letter)
+            if sequel:
+                self._store.outbox.add(sequel)
 
     async def _deliver_card(self, letter: Letter, request: Request) -> None:
         channel, card_id, drawn = request.card_channel, request.card_id, request.revision
@@ -133,10 +138,12 @@ class Sender(Worker):
                 text = f"I cannot write to {move.work.owner}, who owns {move.work.title}"
                 ledger.tell(move, "owner_unreachable", f"{text} ({error.code}).")
 
-    async def _upload(self, letter: Letter, name: str, text: str, request: Request | None) -> None:
+    async def _upload(self, letter: Letter, request: Request | None) -> None:
         """A file carries no metadata, so after an unknown outcome it is sent again."""
         channel = (request and request.card_channel) or self._settings.channel
-        comment, thread = say(letter.lines[0].text), request.card_id if request else ""
+        comment = say(letter.lines[0].text) if letter.lines else "The full list."
+        thread = request.card_id if request else letter.under
+        name, text = file_of(self._bot, letter)
         try:
             await self._api.upload(name, text.encode(), comment, channel, thread)
         except SlackError as error:
@@ -179,13 +186,16 @@ class Sender(Worker):
 
     async def _send(self, method: str, post: Post, **arguments: Any) -> dict[str, Any]:
         arguments |= {"text": post.text, "parse": "none"}
-        try:
-            return await self._api.call(method, blocks=post.blocks, **arguments)
-        except SlackError as error:
-            if error.code not in _BAD_PAYLOAD:
-                raise
-            log.error("Slack refused a message's blocks, so it goes as plain text: %s", error)
-            return await self._api.call(method, **arguments)
+        for blocks in filter(None, (post.blocks, post.plainer)):
+            try:
+                return await self._api.call(method, blocks=blocks, **arguments)
+            except SlackError as error:
+                if error.code not in _BAD_PAYLOAD:
+                    raise
+                log.error(
+                    "Slack refused a message's blocks, so it goes in a plainer form: %s", error
+                )
+        return await self._api.call(method, **arguments)
 
     def _address(self, thread: Request | None) -> dict[str, str]:
         if thread:

@@ -62,6 +62,13 @@ def can_drop_names(row: Row) -> bool:
     return not is_component(row) or row["JobID"] != row["HetJobID"]
 
 
+def _pool(row: Row) -> str:
+    """No node has a reservation among its pools, so no spare is spent on a job inside one."""
+    name = table.text(row["Reservation"])
+    is_own = name and not name.startswith(ROOM_PREFIX)
+    return f"reservation {name}" if is_own else table.text(row["Partition"])
+
+
 def no_room(rows: Sequence[Row]) -> str:
     """A job has one reservation, so ours would take the place of its own."""
     for row in rows:
@@ -119,6 +126,7 @@ def _workload(row: Row, parts: Sequence[Row]) -> Workload:
         handshake=handshake[1] if handshake else None,
         groups=tuple(f"{kind}:{name}" for kind, name in groups.items() if name),
         uid=table.number(row["UserID"]),
+        pool=_pool(row),
         no_room=no_room(parts),
     )
 

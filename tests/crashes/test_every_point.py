@@ -64,7 +64,17 @@ async def reboot_and_fail_a_check(world):
     assert "check nhc failed" in world.cluster.node("gpu01").reason
 
 
+async def roll(world):
+    world.cluster.reboot_seconds = 1
+    await world.survive(lambda: world.command("roll gpu[01-02] new driver action=reboot"))
+    await world.wait("5s")
+    await world.click("Approve")
+    await world.wait("30s")
+    assert "2 of 2 done" in world.card().content
+
+
 STORIES = {
+    roll: {"nodes": 3},
     reboot_and_fail_a_check: {
         "cluster": {
             "checks": [{"name": "nhc", "command": "nhc"}],

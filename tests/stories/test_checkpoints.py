@@ -135,7 +135,7 @@ async def test_marker_that_cannot_be_relied_on_is_called_out(world):
     world.trainer()
     world.storage.markers["/shared/gpu01"] = Marker(problem="is outside shared storage")
     await world.alert()
-    assert "/shared/gpu01 is outside shared storage" in world.card().content
+    assert "/shared/gpu01, that is outside shared storage" in world.card().content
 
 
 async def test_owner_alone_can_say_go_ahead_and_the_thread_shows_it(start):
@@ -181,3 +181,33 @@ async def test_owner_is_found_by_email_and_one_who_is_not_holds_nothing_up(start
     assert "cannot write to nobody" in world.thread()
     await world.click("Checkpointed", world.slack.direct(OWNER)[0], OWNER)
     assert job.stops == 1
+
+
+async def test_checkpoint_that_has_grown_old_is_asked_for_again(world):
+    job = world.trainer(gpus=256)
+    await world.drain()
+    await world.restart(after="3h")
+    assert job.stops == 0
+    await world.wait("11m")
+    assert (len(job.signals), job.stops) == (2, 1)
+
+
+async def test_job_that_was_left_to_finish_after_its_signal_is_asked_again_at_the_deadline(world):
+    job = world.trainer(gpus=256)
+    await world.drain()
+    await world.choose("Let it finish")
+    await world.wait("239m")
+    assert (len(job.signals), job.stops) == (1, 0)
+    await world.wait("2m")
+    assert (len(job.signals), job.stops, "postponed" in world.events()) == (2, 1, False)
+
+
+async def test_owner_is_told_again_when_the_stop_comes_sooner(start):
+    world = await start(cluster=OWNERS)
+    world.cluster.submit(["gpu01"])
+    await world.drain()
+    await world.choose("Stop now")
+    assert ["stopped now" in each.content for each in world.slack.direct(OWNER)[:2]] == [
+        False,
+        True,
+    ]

@@ -35,7 +35,7 @@ async def test_card_warns_before_approval_and_shows_a_gang_once(world):
     for _ in range(2):
         world.cluster.submit(["gpu01"], name="llama", gang="ml/llama", gpus=512)
     await world.alert()
-    assert "pod web/api-1: will lose its local data" in world.card().content
+    assert "pod web/api-1 will lose its local data" in world.card().content
     assert world.card().content.count("512 GPUs") == 1
 
 

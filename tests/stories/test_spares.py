@@ -126,3 +126,48 @@ async def test_report_weighs_the_months_swaps_against_an_idle_spare(pooled):
     assert "1 swap would have stalled 100 GPU-h ($300) to 300 GPU-h ($900)" in report
     assert "5,760 GPU-h ($17,280) a month" in report
     assert "Cold is cheaper" in report
+
+
+@pytest.mark.parametrize("mishap", ["fault", "deleted", "nothing"])
+async def test_spare_is_kept_through_a_long_wait_and_replaced_if_it_goes_bad(pooled, mishap):
+    world = await pooled()
+    job, waiting = world.trainer(saves_in=None), world.cluster.enqueue(2)
+    card = await world.drain()
+    if mishap == "fault":
+        await world.alert("gpu03", "critical")
+    elif mishap == "deleted":
+        world.cluster.remove("gpu03")
+    await world.wait("3h")
+    await world.choose("Stop now", card)
+    await world.wait("1m")
+    assert (job.nodes, waiting.state) == (
+        ("gpu02", "gpu03" if mishap == "nothing" else "gpu04"),
+        "pending",
+    )
+
+
+async def test_forced_job_gets_its_spare_too(pooled):
+    world = await pooled()
+    job, _ = world.trainer(saves_in=None), world.cluster.enqueue(1)
+    await world.drain()
+    await world.wait("11m")
+    await world.give_reason("Force", "no time")
+    assert job.nodes == ("gpu02", "gpu03")
+
+
+async def test_jobs_other_node_with_a_critical_fault_is_replaced_in_the_same_move(pooled):
+    world = await pooled()
+    job = world.trainer()
+    await world.alert("gpu02", "critical")
+    await world.drain()
+    await world.wait("1m")
+    assert job.nodes == ("gpu03", "gpu04")
+
+
+async def test_spare_of_a_cancelled_move_is_parked_before_the_queue_can_have_it(pooled):
+    world = await pooled()
+    _, waiting = world.trainer(saves_in=None), world.cluster.enqueue(1)
+    await world.drain()
+    await world.click("Cancel")
+    await world.wait("5s")
+    assert (waiting.state, parked(world)) == ("pending", ["gpu03", "gpu04"])

@@ -1,0 +1,12 @@
+"""Someone opens the Home tab."""
+
+from slack_bolt.async_app import AsyncApp
+
+from handlers.slack.desk import Body, SlackDesk
+
+
+def register(app: AsyncApp, desk: SlackDesk) -> None:
+    @app.event("app_home_opened")
+    async def opened(event: Body) -> None:
+        if event.get("tab") == "home":
+            desk.homes.show(desk.roster.actor(event["user"]))

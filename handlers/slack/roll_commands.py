@@ -1,0 +1,111 @@
+"""The commands that propose and steer a roll. Its options are KEY=VALUE words in the reason."""
+
+import re
+from collections.abc import Callable
+from typing import Any
+
+from bot.desk import rolls
+from bot.fleet import NotRead, suggest
+from bot.model import RETIRE, Place, Plan, Recipe, Way
+from bot.prose import literal
+from bot.units import parse_duration
+from handlers.slack.commands import Call, command
+from handlers.slack.typing_aids import split_word
+from integrations.slack.blocks import Post, names, simple
+
+_OPTION = re.compile(r"(?<!\S)[-–—]*([A-Za-z][\w-]*)=(\S*)")
+_TARGETS = ("driver", "vbios", "inforom")
+
+
+def _number(text: str) -> int:
+    if not re.fullmatch("[0-9]{1,6}", text) or not int(text):
+        raise ValueError(f"{text!r} is not a number of nodes")
+    return int(text)
+
+
+def _one_of(**choices: bool) -> Callable[[str], bool]:
+    def read(text: str) -> bool:
+        if text.lower() not in choices:
+            raise ValueError(f"say {' or '.join(choices)}")
+        return choices[text.lower()]
+
+    return read
+
+
+def _version(text: str) -> str:
+    if not re.fullmatch(r"[\w.-]{1,40}", text):
+        raise ValueError(f"{text!r} is not a version")
+    return text
+
+
+_READERS: dict[str, Callable[[str], Any]] = {
+    "at-once": _number,
+    "by": _one_of(rack=True, node=False),
+    "action": str.lower,
+    "work": parse_duration,
+    "deadline": parse_duration,
+    "checkpoint": _one_of(yes=True, no=False),
+    **dict.fromkeys(_TARGETS, _version),
+}
+
+
+def _recipe(call: Call, **fixed: Any) -> Recipe:
+    """Takes the options out of the reason."""
+    given = {}
+    for word, value in _OPTION.findall(call.rest):
+        if (key := word.lower().replace("_", "-")) not in _READERS:
+            raise call.misuse(
+                f"{literal(word)} is no option; they are "
+                f"{', '.join(_READERS)}.{suggest(key, _READERS)}"
+            )
+        try:
+            given[key] = _READERS[key](value)
+        except ValueError as error:
+            raise call.misuse(f"{literal(key)}: {error}.") from None
+    call.rest = " ".join(_OPTION.sub("", call.rest).split())
+    way = Way.CHECKPOINT if given.get("checkpoint", True) else Way.FINISH
+    return Recipe(
+        plan=Plan(way=way, deadline=given.get("deadline")),
+        at_once=given.get("at-once"),
+        by_rack=given.get("by", False),
+        expect={key: given[key] for key in _TARGETS if key in given},
+        **{key: given[key] for key in ("action", "work") if key in given} | fixed,
+    )
+
+
+def _places(call: Call) -> list[Place]:
+    """Only here can one word mean a whole cluster, since a roll takes few nodes at a time."""
+    word, rest = split_word(call.rest)
+    cluster, _, last = word.lower().rpartition("/")
+    clusters = [name for name in call.fleet.nodes if cluster in ("", name.lower())]
+    if last != "all" or not clusters:
+        return call.places()
+    if call.fleet.unread.intersection(clusters):
+        raise NotRead
+    call.rest = rest
+    return [Place(name, node) for name in clusters for node in call.fleet.nodes[name]]
+
+
+@command("roll NODES REASON", "Propose rolling maintenance; at-once=, action=, driver=…")
+def _roll(call: Call) -> Post:
+    places, recipe = _places(call), _recipe(call)
+    rolls.propose(call.ledger, call.fleet, places, call.text(), recipe)
+    return simple("The plan is on its way to the channel.")
+
+
+@command("shrink COUNT NODES REASON", "Propose retiring the COUNT nodes that are cheapest to empty")
+def _shrink(call: Call) -> Post:
+    try:
+        number = _number(call.word("count"))
+    except ValueError as error:
+        raise call.misuse(f"{error}.") from None
+    places, recipe = _places(call), _recipe(call, action=RETIRE, choose=number, work=0)
+    rolls.propose(call.ledger, call.fleet, places, call.text(), recipe)
+    return simple("The plan is on its way to the channel.")
+
+
+@command("skip NODES", "Leave nodes out of their roll")
+def _skip(call: Call) -> Post:
+    places = call.places()
+    call.end()
+    return simple(f"Skipped {names(rolls.skip(call.ledger, places))}.")

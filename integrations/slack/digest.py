@@ -1,0 +1,123 @@
+"""The digest: what needs a person first, then what happened, in half a minute's reading."""
+
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+
+from bot.digest import Digest, idle_gpu_hours
+from bot.lifecycle import State
+from bot.model import Drain
+from bot.prose import count, duration, literal, some, when
+from integrations.slack.blocks import Block, Post, context, names, say, section, sections
+from integrations.slack.card_prices import figure
+
+LINES, NODES = 4, 6
+_BARS = "▁▂▃▄▅▆▇█"
+
+
+def has_more(digest: Digest) -> bool:
+    """Whether the message may leave out, or fold, some of its nodes."""
+    lists = (digest.unanswered, digest.taken_out, digest.put_back, digest.still_out)
+    return any(len(drains) > LINES for drains in lists)
+
+
+def draw_digest(digest: Digest, *, with_list: bool) -> Post:
+    title = f"📋 *Daily digest*, since {say(when(digest.since))}"
+    out = len(digest.still_out)
+    if not (digest.needs_a_person or digest.taken_out or digest.put_back):
+        still = f"{count(out, 'node')} still out" if out else "none is out"
+        text = f"{title}: no node was drained or returned, and {still}."
+        return Post(text, [section(text)])
+    summary = f"{len(digest.taken_out):,} drained, {len(digest.put_back):,} back, {out:,} still out"
+    idle = f"{count(out, 'node')}, {figure(digest.idle_gpu_hours)} idle GPU-h"
+    texts = [
+        f"{title}: {summary}",
+        _needs(digest),
+        _list("Drained", digest.taken_out, _reason),
+        _list("Back in service", digest.put_back, _reason),
+        _list("Still out", digest.still_out, lambda drain: _age(drain, digest.until), idle),
+        _figures(digest),
+    ]
+    blocks = sections(texts)
+    where = "in the thread" if with_list else "in `drainbot status` and `drainbot history`"
+    more = [context(f"The full list is {where}.")] if has_more(digest) else []
+    return Post(texts[0], [*blocks, _chart(digest), *more], [*blocks, _plain_chart(digest), *more])
+
+
+def _needs(digest: Digest) -> str:
+    def line(icon: str, what: str, drains: Sequence[Drain], why: Callable[[Drain], str]) -> str:
+        if not drains:
+            return ""
+        detail = f": {why(drains[0])}" if len(drains) == 1 else ""
+        size = f"{len(drains):,} " * (len(drains) > NODES)
+        return f"{icon} {say(f'{size}{what}: {names([d.node for d in drains], 100)}{detail}', 300)}"
+
+    lines = [
+        line("🟠", "unanswered", digest.unanswered, lambda drain: drain.reason),
+        line("⛔", "blocked", digest.blocked, lambda drain: drain.blocked[0]),
+        line("❌", "failed a check or repair", digest.failed, lambda drain: drain.reason),
+        line("🕰️", "out for days", digest.long_out, lambda drain: drain.note or drain.reason),
+        *(
+            f"🪫 {say(name)} has {left} of {size} spares left"
+            for name, left, size in digest.low_pools[:5]
+        ),
+        *(f"⏸️ {say(each, 200)}" for each in digest.stalled[:4]),
+    ]
+    return "\n".join(["*Needs a person*", *filter(None, lines)]) if any(lines) else ""
+
+
+def _reason(drain: Drain) -> str:
+    return drain.reason + " (by hand)" * (State.ADOPTED in drain.entered)
+
+
+def _age(drain: Drain, now: float) -> str:
+    idle = idle_gpu_hours(drain, now)
+    return f"{duration(now - (drain.out_since or now))}, " + (
+        f"{figure(idle)} idle GPU-h each" if idle else drain.state.words
+    )
+
+
+def _list(
+    heading: str, drains: Sequence[Drain], story: Callable[[Drain], str], size: str = ""
+) -> str:
+    groups = defaultdict(set)
+    for drain in drains:
+        groups[drain.cluster, story(drain)].add(drain.node)
+    largest = sorted(groups.items(), key=lambda item: -len(item[1]))
+    lines = [
+        "• " + say(f"{names(nodes, 80)} in {cluster}: {text}", 280)
+        for (cluster, text), nodes in largest[:LINES]
+    ]
+    if rest := sum(len(nodes) for _, nodes in largest[LINES:]):
+        lines.append(f"_…and {rest:,} more_")
+    return (
+        "\n".join([f"*{heading}: {size or count(len(drains), 'node')}*", *lines]) if lines else ""
+    )
+
+
+def _figures(digest: Digest) -> str:
+    medians = [f"to {name} {duration(seconds)}" for name, seconds in digest.medians.items()]
+    offenders = [f"{literal(place.node)} ({times}×)" for place, times in digest.offenders]
+    lines = [
+        f"⏱️ Median time {', '.join(medians)}" if medians else "",
+        f"💾 Checkpoints saved an estimated {figure(digest.saved)} GPU-h" if digest.saved else "",
+        say(f"🔁 Repeat offenders in 30 days: {some(offenders, 5)}") if offenders else "",
+    ]
+    return "\n".join(filter(None, lines))
+
+
+def _chart(digest: Digest) -> Block:
+    data = [
+        {"label": f"{day:%b} {day.day}", "value": nodes} for day, nodes in digest.per_day.items()
+    ]
+    chart = {
+        "type": "bar",
+        "series": [{"name": "Nodes", "data": data}],
+        "axis_config": {"categories": [point["label"] for point in data]},
+    }
+    return {"type": "data_visualization", "title": "Nodes taken out, by day", "chart": chart}
+
+
+def _plain_chart(digest: Digest) -> Block:
+    most = max(digest.per_day.values())
+    bars = "".join(_BARS[-(-7 * nodes // (most or 1))] for nodes in digest.per_day.values())
+    return context(f"Nodes taken out in 14 days: {bars}  (at most {most:,} a day)")

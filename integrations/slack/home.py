@@ -1,0 +1,147 @@
+"""The Home tab: on-call's hand-over page."""
+
+import logging
+from collections import Counter
+
+from bot.core import Bot
+from bot.digest import has_failed, is_out, is_unanswered
+from bot.ledger import Ledger
+from bot.lifecycle import State
+from bot.model import DONE, Actor, Drain, Role, Rolling, Seated, Severity, revised
+from bot.prose import count, duration, when, who
+from bot.units import MINUTE
+from bot.worker import NEVER, Worker
+from integrations.slack import reports
+from integrations.slack.api import SlackApi, SlackError
+from integrations.slack.blocks import Block, context, fit, label, names, say, section, sections
+from integrations.slack.card import HEADINGS, group
+from integrations.slack.drawing import card_of
+from integrations.slack.settings import SlackSettings
+
+log = logging.getLogger(__name__)
+
+MOST_CARDS, MOST_OUT = 5, 25
+# Slack does not say when the tab is closed, so it is kept fresh for this long.
+WATCHED_FOR, REFRESH = 15 * MINUTE, 3.0
+_DIVIDER: Block = {"type": "divider"}
+
+
+def draw_home(bot: Bot, slack: SlackSettings, viewer: Actor, notice: str = "") -> Block:
+    store, now, drains = bot.store, bot.clock(), bot.store.drains.open()
+    mutes = [reports.mute_line(mute) for mute in store.mutes.active(now)]
+    out = [drain for drain in drains if is_out(drain)]
+    blocks = [
+        *sections([notice and f"⚠️ {say(notice)}", fit(reports.banners(store), 2500)]),
+        *_waiting(bot, slack, viewer, drains),
+        _header(f"Out: {count(len(out), 'node')}" if out else "No node is out"),
+        *_out(out, now),
+        _header("Slots and spares"),
+        *sections(
+            [fit([_cluster(bot, name) for name in bot.site.clusters], 2800), fit(mutes, 2000)]
+        ),
+        context(say(f"As of {when(now)}"), f"`{slack.command} help` lists the commands"),
+    ]
+    return {"type": "home", "blocks": blocks}
+
+
+def _header(text: str) -> Block:
+    return {"type": "header", "text": label(text, 150)}
+
+
+def _waiting(bot: Bot, slack: SlackSettings, viewer: Actor, drains: list[Drain]) -> list[Block]:
+    """The cards themselves, since an approval covers only what was in view."""
+    if viewer.role < Role.APPROVER:
+        return []
+    store = bot.store
+    pressing = sorted(
+        filter(_needs_a_person, drains), key=lambda d: (-d.severity.rank, not d.blocked)
+    )
+    waiting = [
+        *(storm.request_id for storm in store.storms.raging()),
+        *(drain.request_id for drain in pressing),
+        *(roll.request_id for roll in store.rolls.open() if roll.state is not Rolling.RUNNING),
+    ]
+    requests = list(dict.fromkeys(waiting))
+    blocks = [
+        _header(f"Waiting for you: {len(requests):,}" if requests else "Nothing waits for you")
+    ]
+    for number in requests[:MOST_CARDS]:
+        card = card_of(bot, store.requests[number], revised(slack, mention=None))
+        blocks += [{k: v for k, v in each.items() if k != "block_id"} for each in card.blocks]
+        blocks.append(_DIVIDER)
+    if rest := len(requests[MOST_CARDS:]):
+        blocks.append(context(f"…and {rest:,} more in the channel"))
+    return blocks
+
+
+def _needs_a_person(drain: Drain) -> bool:
+    by_hand = DONE in drain.next_steps and drain.state is State.OUT_OF_SERVICE
+    held_up = drain.state is State.QUEUED and drain.severity is Severity.CRITICAL
+    return bool(is_unanswered(drain) or drain.blocked or has_failed(drain) or by_hand or held_up)
+
+
+def _out(drains: list[Drain], now: float) -> list[Block]:
+    def story(drain: Drain) -> tuple[str, State, str, str]:
+        approved = f"approved by {who(drain.approval.by)}" if drain.approval else ""
+        facts = (
+            f"for {duration(now - (drain.out_since or drain.since))}",
+            f"taken out by {drain.taken_by or 'hand'}"
+            if drain.state is State.ADOPTED
+            else approved,
+            drain.ticket and f"ticket {drain.ticket}",
+            drain.note and f"📝 {drain.note}",
+        )
+        return drain.cluster, drain.state, drain.reason, "  ·  ".join(filter(None, facts))
+
+    groups = list(group(sorted(drains, key=lambda d: d.out_since or now), story).items())
+    blocks = [
+        section(
+            f"{HEADINGS[state][0]} {say(f'{names(nodes, 120)} in {cluster}', 400)}, "
+            f"*{state.words}*: "
+            f"{say(reason, 300)}\n{say(facts, 500)}"
+        )
+        for (cluster, state, reason, facts), nodes in groups[:MOST_OUT]
+    ]
+    if rest := sum(len(nodes) for _, nodes in groups[MOST_OUT:]):
+        blocks.append(context(f"…and {rest:,} more; `drainbot status` lists them all"))
+    return blocks
+
+
+def _cluster(bot: Bot, name: str) -> str:
+    seats = Counter(seat.state for seat in bot.store.seats.of_cluster(name))
+    spares = f", {seats[Seated.PARKED]} of {seats.total()} spares parked" if seats else ""
+    return reports.cluster_line(bot.store.standings.of(name)) + spares
+
+
+class Homes(Worker):
+    """Publishes the tab for whoever has it open. Nothing is stored: it is drawn at each opening."""
+
+    def __init__(self, bot: Bot, api: SlackApi, slack: SlackSettings) -> None:
+        super().__init__(bot.clock)
+        self._bot, self._api, self._slack = bot, api, slack
+        self._viewers: dict[Actor, float] = {}
+        self._notices: dict[Actor, str] = {}
+        self._due: dict[Actor, float] = {}
+        bot.books.listeners.append(self._notice)
+
+    def show(self, viewer: Actor, notice: str = "") -> None:
+        self._viewers[viewer], self._notices[viewer], self._due[viewer] = self.clock(), notice, 0
+        self.wake()
+
+    def _notice(self, ledger: Ledger) -> None:
+        if not (self._viewers and ledger.changed_a_card):
+            return
+        self._viewers = {v: at for v, at in self._viewers.items() if ledger.now - at < WATCHED_FOR}
+        for viewer in self._viewers:
+            self._due.setdefault(viewer, ledger.now + REFRESH)
+        self.wake()
+
+    async def step(self) -> float:
+        for viewer in [viewer for viewer, at in self._due.items() if at <= self.clock()]:
+            del self._due[viewer]
+            view = draw_home(self._bot, self._slack, viewer, self._notices.pop(viewer, ""))
+            try:
+                await self._api.call("views.publish", user_id=viewer.id, view=view)
+            except SlackError as error:
+                log.warning("cannot publish the Home tab: %s", error)
+        return min(self._due.values(), default=NEVER)

@@ -1,0 +1,199 @@
+"""Rolling maintenance and scaling down."""
+
+import pytest
+
+from bot.model import CheckOutput
+from bot.rolling import textbook
+from bot.units import HOUR
+from tests.world import MEMBER, OTHER_APPROVER
+
+
+@pytest.fixture
+async def world(start):
+    world = await start(nodes=8, max_out=4, cluster={"checks": [{"name": "nhc", "command": "nhc"}]})
+    world.cluster.reboot_seconds = 600
+    return world
+
+
+async def roll(world, text="gpu[01-08] new driver action=reboot"):
+    await world.command(f"roll {text}")
+    card = world.card()
+    await world.click("Approve", card)
+    return card
+
+
+def closed(world):
+    return [name for name in world.bot.fleet.nodes["train"] if not world.cluster.is_open(name)]
+
+
+def rebooted(world):
+    return [nodes[0] for method, nodes in world.cluster.writes if method == "reboot"]
+
+
+def ends_in(world, hours, *nodes):
+    return world.cluster.submit(nodes, runs_for=hours * HOUR, ends_by=world.now + hours * HOUR)
+
+
+async def test_one_approval_rolls_idle_nodes_first_then_the_soonest_and_stops_no_job(world):
+    jobs = [ends_in(world, hours, f"gpu0{n}") for n, hours in enumerate((6, 5, 4, 3, 2, 1), 1)]
+    await world.command("roll gpu[01-08] new driver action=reboot work=10m")
+    card = world.card()
+    for part in ("2 idle first", "Up to 3 at once", "about 6.2 h", "No other job"):
+        assert part in card.content
+    assert world.cluster.writes == []
+    await world.click("Approve", card)
+    assert closed(world) == ["gpu07"]
+    for _ in range(40):
+        await world.wait("10m")
+        assert len(closed(world)) <= 3
+    assert rebooted(world) == [f"gpu0{n}" for n in (7, 8, 6, 5, 4, 3, 2, 1)]
+    assert (sum(job.stops for job in jobs), closed(world), world.cards()) == (0, [], [card])
+    assert "finished" in card.content and len(world.slack.thread(card)) == 2
+
+
+async def test_by_default_each_node_waits_for_a_persons_done(world):
+    card = await roll(world, "gpu[01-03] swap cables")
+    await world.wait("1d")
+    assert (closed(world), "cannot go back" in await world.command("cancel gpu01")) == (
+        ["gpu01"],
+        True,
+    )
+    await world.click("Done", card)
+    await world.wait("1m")
+    await world.command("done gpu[02-03]")
+    await world.wait("1m")
+    assert "3 of 3 done" in card.content
+
+
+async def test_real_fault_finds_a_free_slot_and_its_node_is_rolled_once_it_is_back(world):
+    card = await roll(world)
+    await world.wait("13m")
+    await world.alert("gpu08", "critical")
+    await world.click("Approve")
+    assert world.state("gpu08") == "out_of_service"
+    await world.click("Return")
+    await world.wait("2h")
+    assert "8 of 8 done" in card.content
+
+
+async def test_failed_canary_halts_the_roll_and_gets_its_own_card(world):
+    world.cluster.check_results = lambda node, _: CheckOutput(int(node == "gpu01"), "")
+    card = await roll(world)
+    await world.wait("3h")
+    assert (rebooted(world), "halted" in card.content) == (["gpu01"], True)
+    await world.click("Resume", card)
+    await world.wait("3h")
+    assert "7 of 8 done" in card.content and "gpu01 did not pass" in card.content
+    world.cluster.check_results = lambda *_: CheckOutput(0, "")
+    await world.click("Return", world.card("left its roll"))
+    await world.wait("1m")
+    assert closed(world) == []
+
+
+async def test_repeated_failures_halt_it(world):
+    world.cluster.check_results = lambda node, _: CheckOutput(int(node != "gpu01"), "")
+    card = await roll(world, "gpu[01-08] bad firmware action=reboot at-once=1")
+    await world.wait("5h")
+    assert (len(rebooted(world)), "halted" in card.content) == (3, True)
+
+
+async def test_pause_skip_restart_and_abort(world):
+    for number in range(2, 9):
+        ends_in(world, number, f"gpu0{number}")
+    card = await roll(world)
+    await world.wait("15m")
+    await world.click("Pause", card)
+    await world.command("skip gpu[03,08]")
+    await world.restart(after="3h")
+    assert (rebooted(world), closed(world)) == (["gpu01"], ["gpu02", "gpu04"])
+    await world.click("Resume", card)
+    await world.wait("1m")
+    await world.click("Abort", card)
+    await world.wait("1d")
+    assert (rebooted(world), closed(world)) == (["gpu01", "gpu02"], [])
+
+
+async def test_job_that_opted_in_is_moved_once_with_its_nodes_taken_together(world):
+    job = world.trainer(["gpu03", "gpu04", "gpu05"])
+    await roll(world, "gpu[01-05] new driver action=reboot")
+    await world.wait("2h")
+    assert (len(rebooted(world)), len(job.signals), job.stops) == (5, 1, 1)
+
+
+async def test_whole_racks_go_one_at_a_time(start):
+    world = await start(nodes=8, max_out=8)
+    world.cluster.reboot_seconds = 600
+    await roll(world, "all new PDUs action=reboot by=rack")
+    for _ in range(12):
+        await world.wait("5m")
+        assert len({world.cluster.node(name).rack for name in closed(world)}) <= 1
+    assert len(rebooted(world)) == 8
+
+
+async def test_nodes_that_fault_vanish_or_are_in_another_roll_are_explained(world):
+    ends_in(world, 1, "gpu02")
+    card = await roll(world, "gpu[01-03] new driver action=reboot")
+    await world.command("roll gpu[03-04] cables")
+    assert "gpu03 is in another roll (new driver)" in world.card().content
+    world.cluster.remove("gpu03")
+    await world.wait("15m")
+    await world.alert("gpu02", "critical")
+    await world.wait("2h")
+    assert "gpu03 has left the cluster" in card.content and "gpu02 had a fault" in card.content
+    assert (rebooted(world), world.state("gpu02")) == (["gpu01"], "out_of_service")
+
+
+async def test_target_binds_rolled_nodes_and_spares_and_leaves_the_rest_on_the_old(start):
+    world = await start(nodes=5, max_out=4, cluster={"checks": ["firmware"], "spares": "gpu05"})
+    await world.baseline("gpu04")
+    world.hardware |= {node: {"driver": "590.1"} for node in ("gpu01", "gpu05")}
+    card = await roll(world, "gpu[01-02] upgrade driver=590.1 action=reboot")
+    await world.wait("10m")
+    assert "2 of 3 done" in card.content and "expected 590.1" in world.cluster.node("gpu02").reason
+    await world.command("check gpu01,gpu03")
+    await world.wait("5m")
+    assert closed(world) == ["gpu02", "gpu05"]
+
+
+async def test_scale_down_retires_the_cheapest_to_empty(world):
+    for number, hours in ((1, 9), (2, 1), (3, 5), (4, 7), (5, 8), (6, 3), (7, 6)):
+        ends_in(world, hours, f"gpu0{number}")
+    await world.command("shrink 3 all fewer nodes")
+    assert "gpu02, gpu06, gpu08" in world.card().content
+    await world.click("Approve")
+    await world.wait("4h")
+    assert closed(world) == ["gpu02", "gpu06", "gpu08"]
+    assert {world.state(node) for node in closed(world)} == {"retired"}
+
+
+@pytest.mark.parametrize(
+    ("text", "answer"),
+    [
+        ("roll rack:r9 x", "no rack"),
+        ("roll gpu01", "reason is required"),
+        ("roll gpu01 x atonce=2", "Did you mean at-once"),
+        ("roll gpu01 x at-once=0", "not a number"),
+        ("roll gpu01 x action=rebot", "Did you mean reboot"),
+        ("roll gpu01 x driver=590", "firmware"),
+        ("shrink 9 all x", "Only 8"),
+        ("shrink 0 all x", "not a number"),
+    ],
+)
+async def test_bad_roll_says_why_and_does_nothing(world, text, answer):
+    assert answer in await world.command(text)
+    assert world.slack.messages == []
+
+
+async def test_roll_needs_an_approver_and_another_one_without_self_approval(start):
+    world = await start(self_approval=False)
+    card = await roll(world)
+    assert "approver" in await world.click("Approve", card, MEMBER)
+    assert world.cluster.writes == []
+    await world.click("Approve", card, OTHER_APPROVER)
+    assert rebooted(world)
+
+
+def test_textbook_case():
+    hours = textbook(256, 16, HOUR / 3, 12 * HOUR)
+    assert (hours["work_hours"], hours["batch_hours"]) == (85.3, 101.3)
+    assert 12 < hours["rolling_hours"] < 16

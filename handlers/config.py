@@ -109,6 +109,12 @@ class Secrets(BaseSettings):
     drainbot_webhook_token: SecretStr = Field(min_length=1)
 
 
+TOKEN_FIXES = {
+    "SLACK_BOT_TOKEN": "copy the xoxb- token from the app's OAuth & Permissions page",
+    "SLACK_APP_TOKEN": "generate an xapp- token with connections:write under Basic Information",
+}
+
+
 def load_secrets() -> Secrets:
     try:
         secrets = Secrets()

@@ -9,6 +9,7 @@ from contextlib import AsyncExitStack, asynccontextmanager
 
 import httpx
 from aiohttp import web
+from prometheus_client import CollectorRegistry, ProcessCollector, generate_latest
 from pydantic import SecretStr
 from slack_bolt.adapter.aiohttp import to_aiohttp_response, to_bolt_request
 from slack_sdk.signature import SignatureVerifier
@@ -19,7 +20,8 @@ from bot.ports import Clock, Scheduler, Storage, Tools
 from bot.store import Store, sole_bot
 from bot.worker import Worker
 from handlers import schedule, slack, socket_mode, webhooks
-from handlers.config import Config, ConfigError, Secrets
+from handlers.config import TOKEN_FIXES, Config, ConfigError, Secrets
+from handlers.metrics import Calls, Metrics
 from handlers.slack.desk import SlackDesk
 from handlers.slack.slash import Errands
 from integrations.actions import Actions
@@ -48,6 +50,7 @@ class Service:
         bot: Bot,
         client: AsyncWebClient,
         http: httpx.AsyncClient,
+        calls: Calls | None = None,
     ) -> None:
         self.bot = bot
         self.api = SlackApi(client, http)
@@ -68,9 +71,17 @@ class Service:
             self.workers.append(Trends(bot.books, Prometheus(str(config.prometheus.url), http)))
         self.bolt = slack.build_app(desk, _reveal(secrets.slack_signing_secret))
         self.web = webhooks.build_app(bot, secrets.drainbot_webhook_token.get_secret_value())
+        self._registry = CollectorRegistry()
+        self._registry.register(Metrics(bot, self.sender, calls or Calls(bot.clock)))
+        ProcessCollector(registry=self._registry)
+        self.web.router.add_get("/metrics", self._metrics)
         if not secrets.slack_app_token:
             self._verifier = SignatureVerifier(_reveal(secrets.slack_signing_secret))
             self.web.router.add_post("/slack/events", self._from_slack)
+
+    async def _metrics(self, _: web.Request) -> web.Response:
+        headers = {"Content-Type": "text/plain; version=0.0.4; charset=utf-8"}
+        return web.Response(body=generate_latest(self._registry), headers=headers)
 
     async def _from_slack(self, request: web.Request) -> web.Response:
         # Bolt checks this too, but only after parsing a body that anyone may have sent.
@@ -120,10 +131,11 @@ async def running(
         stack.callback(store.close)
         http = await stack.enter_async_context(httpx.AsyncClient(timeout=10))
         tools = Tools(storage or SharedStorage(), read_output, Actions(http))
-        bot = Bot(config.site, store, schedulers, tools, clock)
+        calls = Calls(clock)
+        bot = Bot(config.site, store, calls.watch(schedulers), tools, clock)
         stack.push_async_callback(bot.close)
         client = web_client(secrets.slack_bot_token.get_secret_value(), config.slack.api_url)
-        service = Service(config, secrets, bot, client, http)
+        service = Service(config, secrets, bot, client, http, calls)
         app_token = _reveal(secrets.slack_app_token)
         await _check_tokens(service, app_token)
         await _listen(stack, service, config)
@@ -139,6 +151,7 @@ async def running(
             "listening on %s%s", config.http.listen, ", as a dry run" if config.dry_run else ""
         )
         yield service
+        log.info("stopping")
 
 
 async def until_told_to_stop() -> None:
@@ -164,15 +177,9 @@ async def _check_tokens(service: Service, app_token: str) -> None:
     except (SlackError, TimeoutError) as error:
         if isinstance(error, SlackError) and error.code in {*BAD_TOKEN, "missing_scope"}:
             raise ConfigError(
-                f"Slack rejected {name} ({error.code}); {_TOKEN_FIXES[name]}"
+                f"Slack rejected {name} ({error.code}); {TOKEN_FIXES[name]}"
             ) from None
         log.warning("Slack cannot be reached; messages will wait for it")
-
-
-_TOKEN_FIXES = {
-    "SLACK_BOT_TOKEN": "copy the xoxb- token from the app's OAuth & Permissions page",
-    "SLACK_APP_TOKEN": "generate an xapp- token with connections:write under Basic Information",
-}
 
 
 async def _listen(stack: AsyncExitStack, service: Service, config: Config) -> None:

@@ -16,6 +16,7 @@ MANIFEST = yaml.safe_load((ROOT / "manifest.yml").read_text())
 SCOPE_OF = {
     "apps.connections.open": None,
     "auth.test": None,
+    "blocks.validate": None,
     "chat.postMessage": "chat:write",
     "chat.update": "chat:write",
     "conversations.history": "channels:history",

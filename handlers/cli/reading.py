@@ -6,11 +6,13 @@ import time
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
+from pathlib import Path
 
 import click
 
 from bot import export, hostlist
 from bot.prose import count, duration, utc
+from bot.store.backup import back_up
 from bot.triage.replay import replay as triage_replay
 from bot.units import DAY, parse_duration
 from handlers.cli.options import DURATION, config_option, json_option, reading_from
@@ -107,6 +109,17 @@ def replay(config: Config, as_json: bool, last: float) -> None:
     click.echo(f"{count(len(found), 'proposal')}. Nothing was changed.")
 
 
+@click.command()
+@config_option
+@click.argument("target", type=Path)
+def backup(config: Config, target: Path) -> None:
+    """Write a consistent copy of the database, to a file or into a folder."""
+    if target.is_dir():
+        target /= f"drainbot-{datetime.now(UTC):%Y%m%dT%H%M%SZ}.db"
+    back_up(config.database, target)
+    click.echo(f"Wrote {target}.")
+
+
 def _moment(text: str | None, into_a_day: float = 0) -> float | None:
     if text is None:
         return None
@@ -127,4 +140,4 @@ def _print_json(records: Iterable[export.Record]) -> None:
     sys.stdout.write("\n]\n")
 
 
-COMMANDS = [status, history, replay]
+COMMANDS = [status, history, replay, backup]

@@ -6,8 +6,9 @@ import os
 
 import click
 
+from handlers import logs
 from handlers.cli.options import config_option
-from handlers.config import Config, load_secrets
+from handlers.config import Config, Secrets, load_secrets
 from integrations import schedulers
 
 
@@ -22,7 +23,8 @@ def serve(config: Config) -> None:
             await until_told_to_stop()
 
     secrets = load_secrets()
-    _prepare(logging.INFO)
+    logs.start(logging.INFO, _never_logged(config, secrets))
+    _hide_secrets()
     asyncio.run(run())
 
 
@@ -32,15 +34,25 @@ def demo(port: int) -> None:
     """Try the bot on a simulated fleet, in your browser."""
     from handlers.demo import run_demo
 
-    _prepare(logging.WARNING)
+    logs.start(logging.WARNING)
+    _hide_secrets()
     asyncio.run(run_demo(port))
 
 
-def _prepare(level: int) -> None:
-    # Libraries stay at WARNING: at INFO they log URLs and bodies, some of which are secrets.
-    logging.basicConfig(format="%(asctime)s %(levelname)s %(name)s: %(message)s")
-    for name in ("bot", "handlers", "integrations"):
-        logging.getLogger(name).setLevel(level)
+def _never_logged(config: Config, secrets: Secrets) -> list[str]:
+    clusters = config.clusters.values()
+    urls = [
+        *(cluster.policy.page_url for cluster in clusters),
+        *(action.url for cluster in clusters for action in cluster.actions.values()),
+        config.prometheus.url and config.prometheus.url.password,
+    ]
+    return [
+        *(each.get_secret_value() for _, each in secrets if each),
+        *map(str, filter(None, urls)),
+    ]
+
+
+def _hide_secrets() -> None:
     # Once read, secrets are kept from child processes; and Bolt would act on these by itself.
     for name in [name for name in os.environ if name.startswith(("SLACK_", "DRAINBOT_WEBHOOK_"))]:
         del os.environ[name]

@@ -1,12 +1,15 @@
 """First steps."""
 
+import asyncio
 import os
 from importlib.resources import files
 from pathlib import Path
 
 import click
 
-from handlers.config import ConfigError, node_token
+from bot.prose import count
+from handlers.cli.options import config_option
+from handlers.config import Config, ConfigError, node_token
 
 STEPS = """\
 Wrote {config} and {manifest}. Next:
@@ -19,7 +22,7 @@ Wrote {config} and {manifest}. Next:
      export DRAINBOT_WEBHOOK_TOKEN=$(openssl rand -hex 32)
 3. In your on-call channel, type: /invite @drainbot
 4. Edit {config}: the channel, the approvers and the cluster.
-5. Run: drainbot serve --config {config}
+5. Run: drainbot doctor --config {config}, and then: drainbot serve --config {config}
 
 It starts as a dry run, which touches no cluster. When you trust it, set dry_run = false."""
 
@@ -68,4 +71,22 @@ def token(node: str) -> None:
     click.echo(node_token(secret, node))
 
 
-COMMANDS = [init, token]
+@click.command()
+@config_option
+def doctor(config: Config) -> None:
+    """Try Slack, each cluster and Prometheus, and name each fix. Changes nothing."""
+    from handlers.doctor import Level, examine
+
+    async def failures() -> int:
+        found = 0
+        async for level, subject, text in examine(config):
+            click.echo(f"{level:<5} {subject}: {text}")
+            found += level is Level.FAIL
+        return found
+
+    if found := asyncio.run(failures()):
+        raise click.ClickException(f"{count(found, 'problem')} to fix.")
+    click.echo("All is well.")
+
+
+COMMANDS = [init, doctor, token]

@@ -25,6 +25,11 @@ BAD_TOKEN = frozenset(
         "not_allowed_token_type",
     }
 )
+CHANNEL_FIXES = {
+    "not_in_channel": "invite the bot to the channel with /invite",
+    "channel_not_found": "check slack.channel, and invite the bot to that channel",
+    "is_archived": "the channel is archived; change slack.channel",
+}
 UNREACHABLE, NO_ANSWER = "unreachable", "no_answer"
 _MAY_HAVE_WORKED = frozenset(
     {NO_ANSWER, "internal_error", "fatal_error", "service_unavailable", "request_timeout"}
@@ -58,6 +63,8 @@ def web_client(token: str | None, api_url: str) -> AsyncWebClient:
 class SlackApi(Background):
     def __init__(self, client: AsyncWebClient, http: httpx.AsyncClient) -> None:
         self.client, self._http = client, http
+        self.scopes: set[str] | None = None
+        """The token's, as the latest answer listed them."""
         super().__init__()
 
     async def call(self, method: str, **arguments: Any) -> dict[str, Any]:
@@ -69,6 +76,9 @@ class SlackApi(Background):
             raise SlackError(UNREACHABLE, detail=error) from None
         except (aiohttp.ClientError, SlackClientError, OSError, TimeoutError) as error:
             raise SlackError(NO_ANSWER, detail=type(error).__name__) from None
+        headers = {name.lower(): value for name, value in response.headers.items()}
+        if (scopes := headers.get("x-oauth-scopes")) is not None:
+            self.scopes = {scope.strip() for scope in scopes.split(",")}
         return dict(response.data)
 
     async def upload(self, name: str, data: bytes, comment: str, channel: str, thread: str) -> None:
@@ -120,4 +130,6 @@ def _explain(response: Any) -> SlackError:
         headers = {name.lower(): str(value) for name, value in response.headers.items()}
         wait = headers.get("retry-after", "")
         return SlackError("ratelimited", float(wait) if wait.isdecimal() else 30.0)
-    return SlackError(code, detail=data.get("response_metadata", {}).get("messages", ""))
+    return SlackError(
+        code, detail=data.get("response_metadata", {}).get("messages") or data.get("errors", "")
+    )

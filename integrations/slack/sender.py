@@ -12,7 +12,7 @@ from bot.core import Bot
 from bot.model import Channel, Letter, Request, revised
 from bot.prose import literal
 from bot.worker import NEVER, Worker
-from integrations.slack.api import SlackApi, SlackError
+from integrations.slack.api import CHANNEL_FIXES, SlackApi, SlackError
 from integrations.slack.blocks import Post, say
 from integrations.slack.digest import has_more
 from integrations.slack.drawing import card_of, digest_of, file_of, message_of
@@ -27,11 +27,6 @@ CLOCK_SKEW = 300.0
 _BAD_PAYLOAD = {"invalid_blocks", "invalid_blocks_format", "msg_blocks_too_long", "msg_too_long"}
 _CARD_IS_GONE = {"message_not_found", "thread_not_found"}
 _CANNOT_EDIT = {"cant_update_message", "edit_window_closed"}
-_FIXES = {
-    "not_in_channel": "invite the bot to the channel with /invite",
-    "channel_not_found": "check slack.channel, and invite the bot to that channel",
-    "is_archived": "the channel is archived; change slack.channel",
-}
 
 
 class Sender(Worker):
@@ -243,7 +238,9 @@ class Sender(Worker):
             with self._store.transaction():
                 self._store.outbox.remove(letter)
         else:
-            problem = f"{error.code}; {_FIXES.get(error.code, 'messages wait, and drains go on')}"
+            problem = (
+                f"{error.code}; {CHANNEL_FIXES.get(error.code, 'messages wait, and drains go on')}"
+            )
             if problem != self.problem:
                 log.error("cannot post to Slack: %s", problem)
             self._failures, self.problem = min(self._failures + 1, 16), problem

@@ -1,5 +1,6 @@
 """How `drainbot serve` starts, refuses to start, and stops."""
 
+import json
 import signal
 import sqlite3
 from contextlib import closing
@@ -75,5 +76,5 @@ async def test_signal_ends_it_cleanly_and_no_secret_was_logged(bot, number):
     await bot.until(bot.posts)
     before = bot.log
     assert await bot.terminate(number) == 0
-    assert bot.log == before
+    assert json.loads(bot.log.removeprefix(before))["message"] == "stopping"
     assert [name for name, value in bot.env.items() if "TOKEN" in name and value in bot.log] == []

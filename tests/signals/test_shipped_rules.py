@@ -24,7 +24,13 @@ def run(*argv):
 
 
 def test_rules_pass_their_cases():
-    run(require("promtool", install=INSTALL), "test", "rules", "rules.test.yml")
+    run(
+        require("promtool", install=INSTALL),
+        "test",
+        "rules",
+        "rules.test.yml",
+        "watch-the-bot.test.yml",
+    )
 
 
 def test_every_rule_speaks_the_bots_language_and_has_a_case_and_a_row_in_the_manual():

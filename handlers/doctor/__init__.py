@@ -1,0 +1,18 @@
+"""Try everything that the bot depends on, name each fix, and change nothing."""
+
+from collections.abc import AsyncIterator
+
+import httpx
+
+from handlers.config import Config
+from handlers.doctor import site, slack
+from handlers.doctor.findings import Finding, Level
+
+__all__ = ["Finding", "Level", "examine"]
+
+
+async def examine(config: Config) -> AsyncIterator[Finding]:
+    async with httpx.AsyncClient(timeout=10) as http:
+        for part in (slack, site):
+            async for finding in part.examine(config, http):
+                yield finding

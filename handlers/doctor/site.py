@@ -1,0 +1,115 @@
+"""The database, each cluster, and Prometheus."""
+
+import os
+from collections.abc import AsyncIterator, Iterator, Mapping
+from contextlib import closing
+from pathlib import Path
+
+import httpx
+
+from bot import checks, hostlist
+from bot.config import ClusterSettings
+from bot.model import PARKED, Node, Place
+from bot.ports import Scheduler, SchedulerError
+from bot.prose import count, plain, some
+from bot.store import Store, StoreError
+from handlers.config import Config
+from handlers.doctor.findings import Finding, Level
+from integrations import schedulers
+from integrations.prometheus import Prometheus
+
+
+async def examine(config: Config, http: httpx.AsyncClient) -> AsyncIterator[Finding]:
+    store, finding = _open(config.database)
+    yield finding
+    with closing(store):
+        for name, scheduler in schedulers.connect(config.clusters).items():
+            for finding in await _cluster(store, name, config.clusters[name], scheduler):
+                yield finding
+    if config.prometheus.url:
+        problems = await Prometheus(str(config.prometheus.url), http).problems()
+        for problem in problems:
+            yield Finding(Level.FAIL, "Prometheus", problem)
+        if not problems:
+            yield Finding(Level.OK, "Prometheus", "has the rules and their metrics")
+    if config.dry_run:
+        yield Finding(Level.NOTE, "dry_run", "no cluster is touched until you set it to false")
+
+
+def _open(path: Path) -> tuple[Store, Finding]:
+    """A database that is not there yet is not made."""
+    empty = Store(Path(":memory:"))
+    if not all(
+        os.access(each, os.W_OK)
+        for each in (path.parent, path)
+        if each is not path or path.exists()
+    ):
+        text = f"cannot write to {path}; make its folder, or give it to the bot's user"
+        return empty, Finding(Level.FAIL, "database", text)
+    if not path.exists():
+        return empty, Finding(Level.OK, "database", f"{path} will be made at the first start")
+    try:
+        store = Store(path)
+    except StoreError as error:
+        return empty, Finding(Level.FAIL, "database", str(error))
+    empty.close()
+    return store, Finding(Level.OK, "database", str(path))
+
+
+async def _cluster(
+    store: Store, name: str, settings: ClusterSettings, scheduler: Scheduler
+) -> list[Finding]:
+    try:
+        nodes = (await scheduler.observe((), whole=True)).nodes
+        rights = await scheduler.missing_rights()
+    except SchedulerError as error:
+        return [Finding(Level.FAIL, f"cluster {name}", plain(str(error)))]
+    finally:
+        await scheduler.close()
+    found = [(Level.FAIL, problem) for problem in rights]
+    if not nodes:
+        found.append((Level.FAIL, "it lists no node; check which cluster this is"))
+    found = found or [
+        (Level.OK, f"{count(len(nodes), 'node')}, and every right that the bot needs")
+    ]
+    found += [_room(store, name, settings, nodes), *_loose_ends(store, name, settings, nodes)]
+    return [Finding(level, f"cluster {name}", text) for level, text in found]
+
+
+def _room(
+    store: Store, name: str, settings: ClusterSettings, nodes: Mapping[str, Node]
+) -> tuple[Level, str]:
+    retired = store.retirements.of_cluster(name)
+    counted = [node for node in nodes.values() if node.name not in retired]
+    used = sum(
+        node.out and not node.dormant and node.marked_by != PARKED.request for node in counted
+    )
+    slots = settings.policy.max_out.of(len(counted))
+    text = f"{used:,} of {slots:,} slots in use"
+    if used < slots:
+        return Level.OK, text
+    return (
+        Level.FAIL,
+        f"{text}, so every drain would queue; return or retire nodes, or raise max_out",
+    )
+
+
+def _loose_ends(
+    store: Store, name: str, settings: ClusterSettings, nodes: Mapping[str, Node]
+) -> Iterator[tuple[Level, str]]:
+    if unknown := [each for each in hostlist.expand(settings.spares) if each not in nodes]:
+        yield Level.FAIL, f"spares names {some(unknown)}, which it does not have; correct the list"
+    for folder in settings.shared_storage:
+        if not Path(folder).is_dir():
+            yield Level.FAIL, f"shared_storage has {folder}, which is no folder here; mount it"
+    if not settings.checks:
+        yield Level.NOTE, "checks is empty, so nodes return unchecked"
+    types = {checks.type_of(node, node.name, settings): node for node in nodes.values()}
+    for node_type, node in types.items():
+        expected = checks.expected_of(store, settings, Place(name, node.name), node)
+        if lacking := [check.name for check in settings.checks if not expected.covers(check)]:
+            text = f"type {node_type} has no profile for {', '.join(lacking)}, so none can return"
+            yield (
+                Level.NOTE,
+                f"{text}; run `drainbot baseline` on healthy ones, such as {node.name}",
+            )

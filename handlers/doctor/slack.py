@@ -1,0 +1,107 @@
+"""Slack: the tokens, the scopes, the channel, and every kind of message."""
+
+import json
+from collections.abc import AsyncIterator
+
+import httpx
+
+from handlers.config import TOKEN_FIXES, Config, ConfigError, load_secrets
+from handlers.doctor.findings import Finding, Level
+from integrations.simulated.specimens import Specimens
+from integrations.slack.api import CHANNEL_FIXES, SlackApi, SlackError, web_client
+from integrations.slack.settings import is_group
+
+_ADD_SCOPE = "add it under OAuth & Permissions, and reinstall the app"
+
+
+async def examine(config: Config, http: httpx.AsyncClient) -> AsyncIterator[Finding]:
+    try:
+        secrets = load_secrets()
+    except ConfigError as error:
+        yield Finding(Level.FAIL, "secrets", str(error))
+        return
+    api = SlackApi(
+        web_client(secrets.slack_bot_token.get_secret_value(), config.slack.api_url), http
+    )
+    try:
+        team = (await api.call("auth.test")).get("team", "the workspace")
+    except SlackError as error:
+        fix = (
+            "check the network and slack.api_url"
+            if error.is_outage
+            else TOKEN_FIXES["SLACK_BOT_TOKEN"]
+        )
+        yield Finding(Level.FAIL, "SLACK_BOT_TOKEN", f"{error.code}; {fix}")
+        return
+    yield Finding(Level.OK, "SLACK_BOT_TOKEN", f"accepted by {team}")
+    for finding in _scopes(config, api.scopes):
+        yield finding
+    if token := secrets.slack_app_token:
+        fix = TOKEN_FIXES["SLACK_APP_TOKEN"]
+        yield await _try(
+            api, "SLACK_APP_TOKEN", fix, "apps.connections.open", app_token=token.get_secret_value()
+        )
+    slack = config.slack
+    yield await _try(
+        api, f"channel {slack.channel}", "", "conversations.history", channel=slack.channel, limit=1
+    )
+    for group in sorted(filter(is_group, {*slack.approvers, *slack.admins})):
+        fix = "check its ID; user groups need a paid plan"
+        yield await _try(api, f"user group {group}", fix, "usergroups.users.list", usergroup=group)
+    async for finding in _messages(api, Specimens(slack, http)):
+        yield finding
+
+
+def _scopes(config: Config, granted: set[str] | None) -> list[Finding]:
+    if granted is None:
+        return [Finding(Level.NOTE, "scopes", "Slack did not list them")]
+    needed = {"commands": Level.FAIL, "chat:write": Level.FAIL, "files:write": Level.NOTE}
+    if "groups:history" not in granted:
+        needed["channels:history"] = Level.FAIL
+    if any(map(is_group, (*config.slack.approvers, *config.slack.admins))):
+        needed["usergroups:read"] = Level.FAIL
+    if any(cluster.owner_email for cluster in config.clusters.values()):
+        needed |= dict.fromkeys(("users:read", "users:read.email"), Level.FAIL)
+    missing = [
+        Finding(level, "scopes", f"{scope} is missing; {_ADD_SCOPE}")
+        for scope, level in needed.items()
+        if scope not in granted
+    ]
+    return missing or [Finding(Level.OK, "scopes", "all that this configuration needs")]
+
+
+async def _try(api: SlackApi, subject: str, fix: str, method: str, **arguments: object) -> Finding:
+    try:
+        await api.call(method, **arguments)
+    except SlackError as error:
+        if error.code == "missing_scope" and not fix:
+            fix = "a private channel needs the scope groups:history, a public one channels:history"
+        return Finding(
+            Level.FAIL,
+            subject,
+            f"{error.code}; {CHANNEL_FIXES.get(error.code) or fix or 'try again'}",
+        )
+    return Finding(Level.OK, subject, "works")
+
+
+async def _messages(api: SlackApi, specimens: Specimens) -> AsyncIterator[Finding]:
+    await specimens.collect()
+    payloads = [
+        (name, "blocks", post.blocks, post.plainer) for name, post in specimens.messages.items()
+    ]
+    refused = 0
+    for name, key, payload, plainer in [
+        *payloads,
+        *((n, "view", v, None) for n, v in specimens.views.items()),
+    ]:
+        try:
+            await api.call("blocks.validate", **{key: json.dumps(payload)})
+        except SlackError as error:
+            if not error.code.startswith("invalid_"):
+                yield Finding(Level.NOTE, "cards", f"Slack would not validate them ({error.code})")
+                return
+            refused += 1
+            fix = "it goes in a plainer form" if plainer else "upgrade drainbot, or report this"
+            yield Finding(Level.NOTE if plainer else Level.FAIL, "cards", f"{name}: {error}; {fix}")
+    passed = len(payloads) + len(specimens.views) - refused
+    yield Finding(Level.OK, "cards", f"{passed} messages, forms and tabs pass blocks.validate")

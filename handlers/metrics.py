@@ -1,0 +1,136 @@
+"""The bot's own health and work, for Prometheus. Nearly all is read from the store."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from itertools import pairwise
+from statistics import median
+from typing import Any, cast
+
+from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from bot.core import Bot
+from bot.lifecycle import State
+from bot.model import Seated
+from bot.ports import Clock, Scheduler, SchedulerError
+from bot.units import DAY
+from integrations.slack.sender import Sender
+
+
+class Calls:
+    """Counts the calls to schedulers that fail, and notes when each was last read."""
+
+    def __init__(self, clock: Clock) -> None:
+        self.clock = clock
+        self.errors: Counter[tuple[str, str]] = Counter()
+        self.read_at: dict[str, float] = {}
+
+    def watch(self, schedulers: Mapping[str, Scheduler]) -> dict[str, Scheduler]:
+        return {
+            name: cast(Scheduler, _Watched(self, name, real)) for name, real in schedulers.items()
+        }
+
+
+class _Watched:
+    def __init__(self, calls: Calls, cluster: str, real: Scheduler) -> None:
+        self._calls, self._cluster, self._real = calls, cluster, real
+        calls.errors[cluster, "observe"] = 0
+
+    def __getattr__(self, method: str) -> Any:
+        async def call(*args: Any, **kwargs: Any) -> Any:
+            try:
+                answer = await getattr(self._real, method)(*args, **kwargs)
+            except SchedulerError:
+                self._calls.errors[self._cluster, method] += 1
+                raise
+            if method == "observe":
+                self._calls.read_at[self._cluster] = self._calls.clock()
+            return answer
+
+        return call
+
+
+class Metrics(Collector):
+    def __init__(self, bot: Bot, sender: Sender, calls: Calls) -> None:
+        self._bot, self._sender, self._calls = bot, sender, calls
+
+    def collect(self) -> Iterator[Metric]:
+        yield from self._drains()
+        yield from self._clusters()
+        store, now = self._bot.store, self._bot.clock()
+        letters = store.outbox.all()
+        age = max((now - letter.created_at for letter in letters), default=0)
+        yield _gauge("outbox_messages", "Messages not yet delivered", {(): len(letters)})
+        yield _gauge("outbox_age_seconds", "Age of the oldest of them", {(): age})
+        yield _gauge("slack_up", "0 if the last delivery failed", {(): not self._sender.problem})
+        yield _gauge("paused", "1 while the bot is paused", {(): bool(store.pauses.current())})
+
+    def _drains(self) -> Iterator[Metric]:
+        store, now, labels = self._bot.store, self._bot.clock(), ("cluster", "state")
+        clusters, drains = self._bot.site.clusters, store.drains.open()
+        ages: dict[tuple[str, ...], list[float]]
+        ages = {(name, state): [] for name in clusters for state in State if state.is_open}
+        for drain in drains:
+            ages[drain.cluster, drain.state].append(now - drain.since)
+        yield _gauge(
+            "drains", "Open drains", {key: len(each) for key, each in ages.items()}, *labels
+        )
+        oldest = {key: max(each, default=0) for key, each in ages.items()}
+        yield _gauge(
+            "state_age_seconds", "How long the oldest has been in its state", oldest, *labels
+        )
+        blocked = {
+            (name,): sum(bool(d.blocked) for d in drains if d.cluster == name) for name in clusters
+        }
+        yield _gauge("blocked_drains", "Drains that only a person can move on", blocked, "cluster")
+
+        spans = defaultdict(list)
+        for drain in (*drains, *store.drains.closed_since(now - DAY)):
+            for (state, began), (_, ended) in pairwise(
+                sorted(drain.entered.items(), key=_in_order)
+            ):
+                if ended >= now - DAY:
+                    spans[drain.cluster, state].append(ended - began)
+        medians = {key: median(each) for key, each in spans.items()}
+        yield _gauge("phase_seconds", "Median time in a state, over the past day", medians, *labels)
+
+    def _clusters(self) -> Iterator[Metric]:
+        store, calls = self._bot.store, self._calls
+        standings = {(name,): store.standings.of(name) for name in self._bot.site.clusters}
+        seats = {key: [seat.state for seat in store.seats.of_cluster(*key)] for key in standings}
+        storms = {storm.cluster for storm in store.storms.raging()}
+        figures: dict[tuple[str, str], Mapping[Any, float]] = {
+            ("slots", "What max_out allows"): {key: each.slots for key, each in standings.items()},
+            ("slots_used", "Nodes that count as out"): {
+                key: each.used for key, each in standings.items()
+            },
+            ("spares", "Seats in the pool"): {key: len(each) for key, each in seats.items()},
+            ("spares_parked", "Seats with a node"): {
+                key: each.count(Seated.PARKED) for key, each in seats.items()
+            },
+            ("storm", "1 during a storm"): {key: key[0] in storms for key in standings},
+            ("cluster_up", "1 if its last read worked"): {
+                key: not each.error and key[0] in calls.read_at for key, each in standings.items()
+            },
+        }
+        for (name, text), values in figures.items():
+            yield _gauge(name, text, values, "cluster")
+        read_at = {key: calls.read_at.get(key[0], 0) for key in standings}
+        yield _gauge("cluster_read_timestamp_seconds", "When it was last read", read_at, "cluster")
+        errors = CounterMetricFamily(
+            "drainbot_scheduler_errors", "Calls that failed", labels=("cluster", "call")
+        )
+        for key, number in calls.errors.items():
+            errors.add_metric(key, number)
+        yield errors
+
+
+def _in_order(entry: tuple[State, float]) -> tuple[float, int]:
+    return entry[1], list(State).index(entry[0])
+
+
+def _gauge(name: str, text: str, values: Mapping[Any, float], *labels: str) -> Metric:
+    family = GaugeMetricFamily(f"drainbot_{name}", text, labels=labels)
+    for key, value in values.items():
+        family.add_metric([str(each) for each in key], value)
+    return family

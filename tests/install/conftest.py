@@ -1,0 +1,1 @@
+from tests.labs.process import make_bot  # noqa: F401

@@ -1,0 +1,52 @@
+"""`drainbot doctor`, and the running process's metrics and log."""
+
+import json
+import subprocess
+
+from tests.labs.peers import free_port
+
+
+async def doctor(bot):
+    pipes = dict.fromkeys(("stdout", "stderr"), subprocess.PIPE)
+    process = await bot._spawn("doctor", env=bot.env, **pipes)
+    out, err = await process.communicate()
+    return subprocess.CompletedProcess((), process.returncode, out.decode(), err.decode())
+
+
+async def test_doctor_passes_a_sound_site_and_changes_nothing(slurm, kube, make_bot):
+    train = {"scheduler": "slurm", "slurm_conf": slurm.conf}
+    bot = await make_bot({"train": train, "serve": kube.cluster()})
+    done = await doctor(bot)
+    assert (done.returncode, "FAIL" in done.stdout) == (0, False), done.stdout + done.stderr
+    for fact in ("pass blocks.validate", "cluster serve: 4 nodes", "run `drainbot baseline`"):
+        assert fact in done.stdout
+    assert (bot.slack.messages, bot.database.exists()) == ([], False)
+
+
+async def test_doctor_names_the_fix_of_each_problem(slurm, make_bot, tmp_path):
+    train = {"scheduler": "slurm", "slurm_conf": slurm.conf, "spares": "nope"}
+    lost = {"scheduler": "kubernetes", "kubeconfig": tmp_path / "absent"}
+    prometheus = {"url": f"http://127.0.0.1:{free_port()}"}
+    bot = await make_bot({"train": train, "lost": lost}, prometheus=prometheus)
+    slurm.update(slurm.nodes[0], "DRAIN", "by hand")
+    bot.slack.invited = bot.slack.charts = False
+    bot.slack.scopes.remove("commands")
+    bot.env["SLACK_APP_TOKEN"] = "xapp-wrong"
+    done = await doctor(bot)
+    assert (done.returncode, "7 problems to fix" in done.stderr) == (1, True), done.stdout
+    for fix in ("/invite", "commands is missing", "xapp- token", "raise max_out", "plainer form"):
+        assert fix in done.stdout
+
+
+async def test_process_logs_json_counts_scheduler_errors_and_stops_cleanly(bot):
+    await bot.start()
+
+    async def failing():
+        text = (await bot.http.get("/metrics")).text
+        return (
+            'drainbot_scheduler_errors_total{call="observe",cluster="train"} 0' not in text and text
+        )
+
+    assert 'drainbot_cluster_up{cluster="train"} 0' in await bot.until(failing)
+    assert await bot.terminate() == 0
+    assert [json.loads(line)["message"] for line in bot.log.splitlines()][-1] == "stopping"

@@ -171,13 +171,21 @@ def parse_config(text: str, folder: Path) -> Config:
 _SCHEDULER_FIX = " or ".join(f'scheduler = "{name}"' for name in SCHEDULERS)
 
 
+_TOML_FIXES = {
+    "[\u00a0\u2000-\u200b]": "it has an invisible character from pasting; type the spaces again",
+    "^```": "remove the lines of backticks around it",
+    "": 'text, durations and percentages go in straight "quotes"',
+}
+
+
 def _toml(text: str) -> dict[str, Any]:
+    text = re.sub("\r\n?", "\n", text)
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:
         found = re.search(r"line (\d+)", str(error))
         line = text.split("\n")[int(found[1]) - 1].strip()[:120] if found else ""
-        fix = 'text, durations and percentages go in straight "quotes"'
+        fix = next(fix for sign, fix in _TOML_FIXES.items() if re.search(sign, line))
         raise ConfigError(
             f"not valid TOML: {error}{f', in: {line}' if line else ''}; {fix}"
         ) from None

@@ -12,7 +12,7 @@ import pytest
 from pydantic import BaseModel
 
 import handlers.slack.roll_commands  # noqa: F401
-from bot.config.site import Policy, SignalSettings
+from bot.config import Policy, SignalSettings
 from bot.lifecycle import diagram
 from handlers.config import Config, DigestSettings, HttpSettings, parse_config
 from handlers.slack.commands import COMMANDS

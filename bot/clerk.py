@@ -33,6 +33,7 @@ class Clerk(Worker):
             signals = ledger.store.signals.pending(self._sorted_to, BATCH)
             sorter = Sorter(ledger, self._fleet)
             sorter.sort(signals)
+            releasing = storms.release(ledger, self._fleet)
         self._some_wait |= sorter.waiting or bool(sorter.unknown_names)
         if sorter.unknown_names and not self.tasks:
             self.spawn(self._ask_about(sorter.unknown_names))
@@ -43,9 +44,17 @@ class Clerk(Worker):
         if self._sorted_to:
             # Older signals may have become pending again behind the cursor.
             recheck = min(recheck, self.clock() + RECHECK_UNREAD)
+        if self._fleet.unread and self._holds_faults():
+            recheck = min(recheck, self.clock() + RECHECK_UNREAD)
         self._sorted_to, self._some_wait = 0, False
+        if releasing:
+            return 0
         with self._books.open() as ledger:
             return min(recheck, *(timer(ledger) for timer in TIMERS))
+
+    def _holds_faults(self) -> bool:
+        """A storm that ended just before a restart goes on once its cluster has been read."""
+        return any(self._books.store.signals.held_nodes(name, 1) for name in self._fleet.unread)
 
     async def _ask_about(self, names: set[str]) -> None:
         found: dict[str, Mapping[str, str]] = {}

@@ -15,13 +15,12 @@ from bot.worker import NEVER
 def expire(ledger: Ledger) -> float:
     """Gives the time of the next expiry."""
     following = NEVER
-    for drain in ledger.store.drains.proposed():
-        if drain.severity is Severity.CRITICAL:
-            continue
-        ttl = ledger.site.policy(drain.cluster).proposal_ttl
-        if ledger.now < drain.opened_at + ttl:
-            following = min(following, drain.opened_at + ttl)
+    for number, cluster, opened_at in ledger.store.drains.mild_proposals():
+        ttl = ledger.site.policy(cluster).proposal_ttl
+        if ledger.now < opened_at + ttl:
+            following = min(following, opened_at + ttl)
         else:
+            drain = ledger.store.drains[number]
             set_signals_aside(ledger, drain)
             text = f"Expired: no one answered in {duration(ttl)}. Nothing was changed."
             ledger.transition(drain, State.EXPIRED, text)
@@ -31,13 +30,12 @@ def expire(ledger: Ledger) -> float:
 def escalate(ledger: Ledger) -> float:
     """Gives the time of the next escalation."""
     following, overdue = NEVER, defaultdict(list)
-    for drain in ledger.store.drains.unanswered():
-        assert drain.called_at is not None
-        policy = ledger.site.policy(drain.cluster)
-        if ledger.now < (due := drain.called_at + policy.escalate_after):
+    for number, cluster, called_at in ledger.store.drains.calls():
+        policy = ledger.site.policy(cluster)
+        if ledger.now < (due := called_at + policy.escalate_after):
             following = min(following, due)
             continue
-        ledger.answered(drain)
+        ledger.answered(drain := ledger.store.drains[number])
         if drain.severity is Severity.CRITICAL and policy.page_url:
             overdue[drain.request_id].append(drain)
     for drains in overdue.values():

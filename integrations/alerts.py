@@ -5,8 +5,10 @@ import json
 import re
 import uuid
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
+from itertools import islice
 from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, BeforeValidator, Field, ValidationError
@@ -52,14 +54,18 @@ def _lower(value: object) -> object:
     return value.strip().lower() if isinstance(value, str) else value
 
 
-def _without_nulls(value: object) -> object:
+def _as_labels(value: object) -> object:
     if not isinstance(value, dict):
         return value
-    return {key: each for key, each in value.items() if each is not None}
+    with suppress(TypeError):
+        # Nearly always there is nothing to clean, and one look at them all shows it.
+        if clean(text := " ".join([*value, *value.values()])) == text:
+            return value
+    return {_as_text(key): _as_text(each) for key, each in value.items() if each is not None}
 
 
 Loose = Annotated[str, BeforeValidator(_as_text)]
-Labels = Annotated[dict[Loose, Loose], BeforeValidator(_without_nulls)]
+Labels = Annotated[dict[str, str], BeforeValidator(_as_labels)]
 Moment = Annotated[datetime | None, BeforeValidator(lambda value: value or None)]
 
 
@@ -120,10 +126,12 @@ def _alert(item: Any, now: float) -> Signal:
     kind = labels.get("kind", "").lower() or ("xid" if xid else "")
     severity = _SEVERITIES.get(labels.get("severity", "").lower(), Severity.WARNING)
     hints = tuple(dict.fromkeys(labels[key] for key in NODE_LABELS if labels.get(key)))
-    if name in _NO_DATA:
-        kind, hints, xid = NO_DATA, (), None
+    series = hashlib.sha256(json.dumps(labels, sort_keys=True).encode()).hexdigest()[:24]
+    if name in _NO_DATA or notes.get("grafana_state_reason") in ("NoData", "Error"):
+        # A series of its own, since the same alert may go on to fire for a real fault.
+        kind, hints, xid, series = NO_DATA, (), None, f"{series} {NO_DATA}"
     return Signal(
-        series=hashlib.sha256(json.dumps(labels, sort_keys=True).encode()).hexdigest()[:24],
+        series=series,
         started_at=_timestamp(alert.starts_at) or now,
         received_at=now,
         resolved_at=now if alert.status == "resolved" else None,
@@ -136,7 +144,7 @@ def _alert(item: Any, now: float) -> Signal:
         xid=xid or None,
         job=next((labels[key] for key in JOB_LABELS if labels.get(key)), ""),
         cluster_hint=labels.get("cluster", ""),
-        labels=dict(list(labels.items())[:MAX_LABELS]),
+        labels=dict(islice(labels.items(), MAX_LABELS)),
         slowdown=_share(notes.get("slowdown") or labels.get("slowdown", "")),
     )
 
@@ -166,7 +174,7 @@ def _timestamp(moment: datetime | None) -> float | None:
 
 def _share(text: str) -> float:
     try:
-        return float(text) if 0 <= float(text) <= 1 else 0
+        return float(text) if text and 0 <= float(text) <= 1 else 0
     except ValueError:
         return 0
 

@@ -20,7 +20,10 @@ class Severity(StrEnum):
 
     @property
     def rank(self) -> int:
-        return list(Severity).index(self)
+        return _RANKS[self]
+
+
+_RANKS = {severity: rank for rank, severity in enumerate(Severity)}
 
 
 class Outcome(StrEnum):
@@ -37,7 +40,10 @@ class Outcome(StrEnum):
     IGNORED = "ignored"
     UNMATCHED = "unmatched"
     SET_ASIDE = "set_aside"
-    """Muted, denied, expired, or only ever heard to resolve. It counts again if it is repeated."""
+    """Muted, denied, expired, on a node that is off, or only ever heard to resolve.
+
+    It counts again if it is repeated.
+    """
 
 
 class Gpu(BaseModel, frozen=True):
@@ -77,7 +83,8 @@ class Signal(BaseModel):
     hints: tuple[Text, ...]
     """What the sender called the node, the most trustworthy name first."""
     cluster_hint: Text = ""
-    labels: dict[Text, Text] = {}
+    labels: dict[str, str] = {}
+    """Cleaned once, by their reader: a storm has a hundred thousand."""
     slowdown: float = 0
     """The share of its speed that it costs the node's jobs."""
     gpu: Gpu = Gpu()
@@ -163,9 +170,13 @@ class Storm(BaseModel):
     began_at: float
     names: tuple[str, ...]
     """Of the alerts that make it up."""
+    critical: tuple[str, ...] = ()
+    """The names of the critical faults that it holds, for which on-call has been called."""
     job: str = ""
     """One that most of a sample of its nodes run."""
     reminded_at: float
     called_at: float | None
     ended_at: float | None = None
     ended_by: str = ""
+    sequel_id: int | None = None
+    """The card on which its faults are proposed, once it has ended."""

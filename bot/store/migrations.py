@@ -205,11 +205,13 @@ def first_format(db: Database) -> None:
             request_id INTEGER NOT NULL UNIQUE REFERENCES requests,
             began_at REAL NOT NULL,
             names JSON TEXT NOT NULL,
+            critical JSON TEXT NOT NULL,
             job TEXT NOT NULL,
             reminded_at REAL NOT NULL,
             called_at REAL,
             ended_at REAL,
-            ended_by TEXT NOT NULL
+            ended_by TEXT NOT NULL,
+            sequel_id INTEGER REFERENCES requests
         );
 
         CREATE TABLE profiles (

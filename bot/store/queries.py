@@ -17,6 +17,7 @@ from bot.model import (
     Retirement,
     Roll,
     Seat,
+    Severity,
     Standing,
 )
 from bot.store.table import Table
@@ -39,8 +40,17 @@ class Drains(Table[Drain]):
     def proposed(self) -> list[Drain]:
         return self._list("closed_at IS NULL AND state = ? ORDER BY cluster, node", State.PROPOSED)
 
-    def unanswered(self) -> list[Drain]:
-        return self._list("closed_at IS NULL AND called_at IS NOT NULL ORDER BY cluster, node")
+    def mild_proposals(self) -> list[tuple[int, str, float]]:
+        """Number, cluster and time of those with no critical fault. Loading all would be slow."""
+        critical = "SELECT 1 FROM json_each(faults) WHERE json_extract(value, '$.severity') = ?"
+        sql = "SELECT id, cluster, opened_at FROM drains WHERE closed_at IS NULL AND state = ?"
+        where = f"AND NOT EXISTS ({critical}) ORDER BY cluster, node"
+        return list(self._db.execute(f"{sql} {where}", [State.PROPOSED, Severity.CRITICAL]))
+
+    def calls(self) -> list[tuple[int, str, float]]:
+        """Number, cluster and time of those for which a person was called, and has not answered."""
+        sql = "SELECT id, cluster, called_at FROM drains WHERE closed_at IS NULL"
+        return list(self._db.execute(f"{sql} AND called_at IS NOT NULL ORDER BY cluster, node"))
 
     def of_request(self, request_id: int) -> list[Drain]:
         return self._list("request_id = ? ORDER BY id", request_id)

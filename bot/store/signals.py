@@ -43,6 +43,11 @@ class Signals(Table[Signal]):
         where = "cluster = '' AND received_at >= ?"
         return list(self._db.execute(f"{sql} AND {where}", [Outcome.UNMATCHED, since]))
 
+    def count_unmatched(self, since: float) -> int:
+        return self._count(
+            "outcome = ? AND cluster = '' AND received_at >= ?", Outcome.UNMATCHED, since
+        )
+
     def has_series(self, series: str) -> bool:
         return self._count("series = ?", series) > 0
 
@@ -56,9 +61,10 @@ class Signals(Table[Signal]):
         return self._each("received_at >= ? AND node != '' ORDER BY received_at, id", moment)
 
     def weak(self, place: Place, since: float) -> list[Signal]:
-        """One for each name, GPU and job, however long the burst."""
+        """The latest for each name, GPU and job, however long the burst."""
         where = "cluster = ? AND node = ? AND received_at >= ? AND +outcome = ?"
-        return self._list(f"{where} GROUP BY name, gpu, job", *place, since, Outcome.WEAK)
+        latest = f"SELECT max(id) FROM signals WHERE {where} GROUP BY name, gpu, job"
+        return self._list(f"id IN ({latest}) ORDER BY id", *place, since, Outcome.WEAK)
 
     def firing_at(self, place: Place, name: str, moment: float) -> list[Signal]:
         where = "cluster = ? AND node = ? AND name = ? AND line = '' AND NOT pending"
@@ -74,8 +80,13 @@ class Signals(Table[Signal]):
         """
         return list(self._db.execute(sql, [Outcome.FAULT, cluster, since, since, Origin.ALERT]))
 
-    def held(self, cluster: str) -> list[Signal]:
-        return self._list("outcome = ? AND cluster = ? ORDER BY id", Outcome.HELD, cluster)
+    def worst_held_nodes(self, cluster: str, limit: int) -> list[str]:
+        """Those with a critical fault, and only then the others."""
+        sql = "SELECT DISTINCT node FROM signals WHERE outcome = ? AND cluster = ? AND severity = ?"
+        found = self._db.execute(
+            f"{sql} LIMIT ?", [Outcome.HELD, cluster, Severity.CRITICAL, limit]
+        )
+        return [node for (node,) in found] or self.held_nodes(cluster, limit)
 
     def held_at(self, place: Place) -> list[Signal]:
         return self._list("cluster = ? AND node = ? AND +outcome = ?", *place, Outcome.HELD)

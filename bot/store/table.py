@@ -1,10 +1,10 @@
 """Rows as models."""
 
-import json
 from collections.abc import Iterator
 from typing import Any, Generic, TypeVar
 
 from pydantic import BaseModel
+from pydantic_core import from_json, to_json
 from sqlite_utils import Database
 
 Row = TypeVar("Row", bound=BaseModel)
@@ -17,12 +17,14 @@ class Table(Generic[Row]):
         self._db, self._name, self._model = db, name, model
         self._fields = list(model.model_fields)
         self._json = {column.name for column in db.table(name).columns if "JSON" in column.type}
+        self._select = f"SELECT {', '.join(self._fields)} FROM {name} WHERE "
+        # SQLite numbers a row whose `id` is null.
+        marks = ", ".join("?" * len(self._fields))
+        self._insert = f"INSERT INTO {name} ({', '.join(self._fields)}) VALUES ({marks})"
 
     def add(self, row: Row) -> Row:
-        values = self._encode(row, set(self._fields) - {"id"})
-        marks = ", ".join("?" * len(values))
-        sql = f"INSERT INTO {self._name} ({', '.join(values)}) VALUES ({marks})"
-        row.id = self._db.execute(sql, list(values.values())).lastrowid  # type: ignore[attr-defined]
+        values = self._encode(row) | {"id": None}
+        row.id = self._db.execute(self._insert, list(values.values())).lastrowid  # type: ignore[attr-defined]
         return row
 
     def change(self, row: Row, **changes: Any) -> bool:
@@ -51,11 +53,10 @@ class Table(Generic[Row]):
         return self._list("1 ORDER BY id")
 
     def _each(self, where: str, *values: object) -> Iterator[Row]:
-        sql = f"SELECT {', '.join(self._fields)} FROM {self._name} WHERE {where}"
-        for found in self._db.execute(sql, values):
+        for found in self._db.execute(self._select + where, values):
             row = dict(zip(self._fields, found, strict=True))
             for name in self._json:
-                row[name] = row[name] and json.loads(row[name])
+                row[name] = row[name] and from_json(row[name])
             yield self._model.model_validate(row)
 
     def _list(self, where: str, *values: object) -> list[Row]:
@@ -68,9 +69,9 @@ class Table(Generic[Row]):
         sql = f"SELECT count(*) FROM {self._name} WHERE {where}"
         return int(self._db.execute(sql, values).fetchall()[0][0])
 
-    def _encode(self, row: Row, fields: set[str]) -> dict[str, Any]:
+    def _encode(self, row: Row, fields: set[str] | None = None) -> dict[str, Any]:
         values = row.model_dump(mode="json", include=fields)
-        for name in self._json & fields:
-            if values[name] is not None:
-                values[name] = json.dumps(values[name], separators=(",", ":"))
+        for name in self._json:
+            if values.get(name) is not None:
+                values[name] = to_json(values[name]).decode()
         return values

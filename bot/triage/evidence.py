@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 
 from bot.ledger import Ledger
-from bot.model import HARDWARE_KINDS, TRANSIENT_KINDS, Fault, Gpu, Outcome, Severity, Signal
+from bot.lifecycle import State
+from bot.model import HARDWARE_KINDS, TRANSIENT_KINDS, Drain, Fault, Gpu, Outcome, Severity, Signal
 from bot.prose import duration, shorten, some
 from bot.triage.rating import row_of
 from bot.units import DAY, MINUTE
@@ -87,15 +88,27 @@ def is_stale(ledger: Ledger, signal: Signal) -> bool:
     """The kernel's log and the exporter's gauge both keep an Xid long after its repair."""
     if not (signal.line or signal.xid):
         return False
-    repair = ledger.store.drains.last_returned(signal.place)
-    if not (repair and repair.closed_at):
+    drains = ledger.store.drains
+    current = drains.open_at(signal.place)
+    in_checks = current and current.state is State.VALIDATING
+    if not (repair := current if in_checks else drains.last_returned(signal.place)):
         return False
-    if signal.started_at < repair.closed_at - 1:
+    if signal.started_at < repaired_at(repair) - 1:
         return True
+    if signal.line:
+        return False
     # A gauge's series, and so its alert, starts afresh with each job that lands on the GPU.
-    last_word = max(repair.closed_at, signal.started_at - _HAND_OVER)
-    return not signal.line and any(
+    last_word = max(repaired_at(repair), signal.started_at - _HAND_OVER)
+    # The last job's alert then resolves. If it never does, it says nothing about the gauge.
+    may_yet_resolve = ledger.now - signal.received_at < _HAND_OVER
+    return any(
         earlier.job != signal.job and earlier.gpu.is_same_as(signal.gpu)
         for earlier in ledger.store.signals.firing_at(signal.place, signal.name, last_word)
         if earlier.outcome is Outcome.STALE or earlier.drain_id == repair.id
+        if earlier.resolved_at is not None or may_yet_resolve
     )
+
+
+def repaired_at(drain: Drain) -> float:
+    """When its checks began. What happens during them is news, however late it is delivered."""
+    return drain.return_asked.at if drain.return_asked else drain.closed_at or drain.since

@@ -1,5 +1,8 @@
 """A fault opens a proposal, or joins its node's open drain; and what follows when it clears."""
 
+from collections.abc import Sequence
+from functools import reduce
+
 from bot.desk.closing import fail_checks
 from bot.ledger import Ledger
 from bot.lifecycle import State
@@ -10,9 +13,10 @@ from bot.prose import shorten
 BURST = 60.0
 
 
-def propose(ledger: Ledger, request: Request, node: Node, fault: Fault) -> Drain:
-    drain = ledger.open_drain(request, node, State.PROPOSED, fault.summary, faults=(fault,))
-    if fault.severity is Severity.CRITICAL:
+def propose(ledger: Ledger, request: Request, node: Node, worst: Fault, *more: Fault) -> Drain:
+    found = reduce(_with, more, _with((), worst))
+    drain = ledger.open_drain(request, node, State.PROPOSED, worst.summary, faults=found)
+    if worst.severity is Severity.CRITICAL:
         ledger.call_for_a_person(drain)
     return drain
 
@@ -20,7 +24,7 @@ def propose(ledger: Ledger, request: Request, node: Node, fault: Fault) -> Drain
 def join(ledger: Ledger, drain: Drain, fault: Fault) -> None:
     """Only a new kind of fault, or a worse one, is worth a message."""
     was = drain.severity
-    if merge(ledger, drain, fault):
+    if _merge(ledger, drain, fault):
         text = f"New {fault.severity} signal: {fault.summary}"
         ledger.record(drain, "signal", text, reason=fault.summary)
     if drain.state is State.VALIDATING:
@@ -35,29 +39,35 @@ def join(ledger: Ledger, drain: Drain, fault: Fault) -> None:
         ledger.call_for_a_person(drain)
 
 
-def merge(ledger: Ledger, drain: Drain, fault: Fault) -> bool:
+def _merge(ledger: Ledger, drain: Drain, fault: Fault) -> bool:
     """Says whether it is news."""
-    known = next((each for each in drain.faults if each.name == fault.name), None)
-    is_news = known is None or fault.severity.rank > known.severity.rank
+    is_news = all(
+        each.name != fault.name or fault.severity.rank > each.severity.rank for each in drain.faults
+    )
     if is_news:
         fault = revised(fault, revision=ledger.revision(drain.request_id))
-    if known:
+    ledger.change(drain, faults=_with(drain.faults, fault))
+    return is_news
+
+
+def _with(faults: Sequence[Fault], fault: Fault) -> tuple[Fault, ...]:
+    """One for each name, the worst first."""
+    if known := next((each for each in faults if each.name == fault.name), None):
         same_burst = (
             fault.kind == "xid"
             and known.gpu.is_same_as(fault.gpu)
             and abs(fault.last_at - known.last_at) < BURST
         )
         fault = revised(
-            fault if is_news else known,
+            fault if fault.severity.rank > known.severity.rank else known,
             count=known.count + (not same_burst),
             last_at=max(known.last_at, fault.last_at),
             firing=known.firing or fault.firing,
             slowdown=fault.slowdown or known.slowdown,
             dooms=known.dooms or fault.dooms,
         )
-    faults = {each.name: each for each in (*drain.faults, fault)}.values()
-    ledger.change(drain, faults=tuple(sorted(faults, key=lambda each: -each.severity.rank)))
-    return is_news
+    by_name = {each.name: each for each in (*faults, fault)}
+    return tuple(sorted(by_name.values(), key=lambda each: -each.severity.rank))
 
 
 def clear(ledger: Ledger, signal: Signal) -> None:

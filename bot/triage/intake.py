@@ -24,7 +24,10 @@ def _fire(ledger: Ledger, report: Signal) -> None:
     known = signals.incident(report.series, report.started_at)
     if known is None:
         signals.add(report)
-    elif known.outcome is Outcome.SET_ASIDE:
+    elif known.outcome is Outcome.STALE:
+        # What made it look like an echo may not have held.
+        signals.change(known, pending=True, outcome=None)
+    elif known.outcome in (Outcome.SET_ASIDE, Outcome.IGNORED):
         signals.change(
             known, pending=True, outcome=None, drain_id=None, received_at=report.received_at
         )

@@ -1,5 +1,6 @@
 """What the stored signals would have proposed under another configuration. It writes nothing."""
 
+import heapq
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
@@ -38,14 +39,28 @@ def replay(real: Store, site: Site, since: float) -> Iterator[Proposal]:
     with closing(Store(Path(":memory:"))) as store:
         books = Books(store, site, lambda: now)
         stored = (
-            each for each in real.signals.received_since(since) if each.cluster in site.clusters
+            each
+            for each in real.signals.received_since(since)
+            # What is an echo depends on the repairs that were made, not on the configuration.
+            if each.cluster in site.clusters and each.outcome is not Outcome.STALE
         )
+        resolves: list[tuple[float, int]] = []
         for moment, batch in groupby(stored, key=lambda signal: signal.received_at):
             now = moment
             with books.open(Actor("replay", Role.APPROVER)) as ledger:
+                _resolve(ledger, fleet, resolves)
                 _catch_up(ledger, real, fleet)
-                found = list(_sort(ledger, fleet, list(batch)))
+                found = list(_sort(ledger, fleet, list(batch), resolves))
             yield from found
+
+
+def _resolve(ledger: Ledger, fleet: Fleet, resolves: list[tuple[float, int]]) -> None:
+    """`resolves` is a heap of when each signal resolved, and its number in the replay."""
+    while resolves and resolves[0][0] <= ledger.now:
+        at, number = heapq.heappop(resolves)
+        signal = ledger.store.signals[number]
+        ledger.store.signals.change(signal, resolved_at=at)
+        Sorter(ledger, fleet).sort([signal])
 
 
 def _catch_up(ledger: Ledger, real: Store, fleet: Fleet) -> None:
@@ -60,13 +75,17 @@ def _catch_up(ledger: Ledger, real: Store, fleet: Fleet) -> None:
             storms.dismiss(ledger, fleet, storm)
 
 
-def _sort(ledger: Ledger, fleet: Fleet, batch: list[Signal]) -> Iterator[Proposal]:
+def _sort(
+    ledger: Ledger, fleet: Fleet, batch: list[Signal], resolves: list[tuple[float, int]]
+) -> Iterator[Proposal]:
     store, copies = ledger.store, []
     for signal in batch:
         fleet.nodes[signal.cluster].setdefault(signal.node, Node(signal.node))
         afresh = {"outcome": None, "drain_id": None, "resolved_at": None, "pending": True}
         where = {"hints": (signal.node,), "cluster_hint": signal.cluster}
         copies.append(store.signals.add(revised(signal, **afresh, **where)))
+        if signal.resolved_at is not None:
+            heapq.heappush(resolves, (signal.resolved_at, copies[-1].id))
     told = {drain.id for drain in store.drains.proposed()}
     Sorter(ledger, fleet).sort(copies)
     proposed = {

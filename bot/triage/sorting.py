@@ -28,6 +28,7 @@ class Sorter:
         self._ledger, self._store, self._fleet = ledger, ledger.store, fleet
         self._settings = ledger.site.signals
         self._mutes = self._store.mutes.active(ledger.now)
+        self._retired = {Place(each.cluster, each.node) for each in self._store.retirements.all()}
         self._strays: list[tuple[Signal, list[Place]]] = []
         self._found: dict[str, list[tuple[Signal, Fault]]] = defaultdict(list)
         self._drains: dict[Place, Drain | None] = {}
@@ -51,6 +52,7 @@ class Sorter:
             )
             for signal, fault in found:
                 self._raise(signal, fault, watch)
+            watch.call_if_worse()
         strays.announce(self._ledger, self._fleet, self._strays)
 
     def _locate(self, signal: Signal) -> Place | None:
@@ -80,9 +82,10 @@ class Sorter:
         self._store.signals.change(signal, pending=False, outcome=outcome, **facts)
 
     def _judge(self, signal: Signal) -> tuple[Outcome, Fault | None]:
-        passed = signal.resolved_at is not None and signal.kind in TRANSIENT_KINDS
-        if passed or self._fleet[signal.place].dormant or self._store.retirements.has(signal.place):
+        if signal.resolved_at is not None and signal.kind in TRANSIENT_KINDS:
             return Outcome.EVIDENCE, None
+        if self._fleet[signal.place].dormant or signal.place in self._retired:
+            return Outcome.SET_ASIDE, None
         if evidence.is_stale(self._ledger, signal):
             return Outcome.STALE, None
         if signal.severity is not Severity.INFO:
@@ -104,11 +107,9 @@ class Sorter:
         row = rating.row_of(signal, self._settings)
         if row and row.cause is Cause.UNKNOWN and self._ledger.is_first_today(signal.name):
             text = (
-                f"{literal(signal.node)} logged {signal.name}, which is not in my table, so "
-                "I do not "
-                f"act on it: {literal(shorten(signal.line or signal.summary, 200))}. You can "
-                "rate it "
-                f"under {literal('[signals]')}."
+                f"{literal(signal.node)} logged {signal.name}, which is not in my table, so I do "
+                f"not act on it: {literal(shorten(signal.line or signal.summary, 200))}. "
+                f"You can rate it under {literal('[signals]')}."
             )
             self._ledger.announce("unmatched", text)
 

@@ -14,15 +14,17 @@ from bot.model import (
     Declined,
     Drain,
     Fault,
+    Mute,
     Origin,
     Outcome,
     Place,
+    Request,
     Role,
     Severity,
     Signal,
     Storm,
 )
-from bot.prose import count, duration, when, who
+from bot.prose import count, duration, literal, shorten, some, when, who
 from bot.store import Store
 from bot.triage import evidence, faults, rating
 from bot.units import HOUR
@@ -31,6 +33,9 @@ from bot.worker import NEVER
 # A name on this many nodes is part of the storm. On fewer, a critical one gets its own card.
 PART_OF_IT = 3
 SAMPLE, MOST_TAKEN = 50, 20
+# Of a storm that has ended. More in one transaction would hold up the next click.
+NODES_AT_A_TIME = 50
+MOST_NAMES_CALLED = 5
 
 
 class Watch:
@@ -38,11 +43,11 @@ class Watch:
 
     def __init__(self, ledger: Ledger, cluster: str, found: Sequence[tuple[Signal, Fault]]) -> None:
         store, policy = ledger.store, ledger.site.policy(cluster).storm
-        latest = store.storms.latest(cluster)
+        latest, self._ledger = store.storms.latest(cluster), ledger
         self._storm = latest if latest and latest.ended_at is None else None
         since = max(ledger.now - policy.within, (latest and latest.ended_at) or 0)
-        alerting = {(signal.node, fault.name) for signal, fault in found}
-        alerting.update(store.signals.alerting(cluster, since))
+        on_cards = store.signals.alerting(cluster, since)
+        alerting = {*on_cards, *((signal.node, fault.name) for signal, fault in found)}
         names = Counter(alert for _, alert in alerting)
         common = {name for name, nodes in names.items() if nodes >= PART_OF_IT}
         if self._storm:
@@ -51,12 +56,37 @@ class Watch:
         elif len({name for name, _ in alerting}) > policy.nodes:
             self._storm = _begin(ledger, cluster, common or names.keys())
             ledger.touched.update(signal.place for signal, _ in found[:SAMPLE])
+        self._critical: set[str] = set()
+        self._own_cards = 0
+        """How many more nodes may stand apart. Past that, they are a storm themselves."""
+        if storm := self._storm:
+            apart = {node for node, name in on_cards if name not in storm.names}
+            self._own_cards = policy.nodes - len(apart)
 
     def holds(self, fault: Fault) -> bool:
-        storm = self._storm
-        return bool(
-            storm and (fault.name in storm.names or fault.severity is not Severity.CRITICAL)
-        )
+        if not self._storm:
+            return False
+        if fault.severity is not Severity.CRITICAL:
+            return True
+        if fault.name not in self._storm.names and self._own_cards > 0:
+            self._own_cards -= 1
+            return False
+        self._critical.add(fault.name)
+        return True
+
+    def call_if_worse(self) -> None:
+        """An edit of the card wakes no one, and the storm may so far have looked harmless."""
+        ledger, storm = self._ledger, self._storm
+        if not storm or len(storm.critical) >= MOST_NAMES_CALLED:
+            return
+        if not (new := sorted(self._critical.difference(storm.critical))):
+            return
+        called_at = storm.called_at or ledger.now
+        ledger.store.storms.change(storm, critical=(*storm.critical, *new), called_at=called_at)
+        if ledger.store.requests[storm.request_id].card_id:
+            names = some([literal(shorten(name, 80)) for name in new])
+            text = f"The storm in {storm.cluster} now also holds a critical fault: {names}."
+            ledger.say_in(storm.request_id, "storm", text, urgent=True)
 
 
 def _begin(ledger: Ledger, cluster: str, names: Collection[str]) -> Storm:
@@ -91,8 +121,8 @@ def _void_approval(ledger: Ledger, drain: Drain) -> None:
 def take_worst(ledger: Ledger, fleet: Fleet, storm: Storm, nodes: Sequence[str]) -> None:
     """Cordon only: the storm's card showed no work, so draining is approved on their own card."""
     _answer(ledger, storm)
-    held = (ledger.store.signals.held_at(Place(storm.cluster, node)) for node in nodes)
-    drains = _propose(ledger, fleet, storm, [signal for each in held for signal in each])
+    _require_read(fleet, storm)
+    drains = _propose(ledger, fleet, storm.cluster, nodes, None)
     if not drains:
         raise Declined("Those nodes have been taken already, or their alerts have cleared.")
     deciding.cordon(ledger, drains)
@@ -102,12 +132,37 @@ def take_worst(ledger: Ledger, fleet: Fleet, storm: Storm, nodes: Sequence[str])
 
 def dismiss(ledger: Ledger, fleet: Fleet, storm: Storm) -> None:
     _answer(ledger, storm)
-    drains = _propose(ledger, fleet, storm, ledger.store.signals.held(storm.cluster))
+    _require_read(fleet, storm)
     ledger.store.storms.change(storm, ended_at=ledger.now, ended_by=ledger.actor.id)
-    live = f"Faults are still live on {count(len(drains), 'node')}, now on one new card."
-    text = f"Ended by {who(ledger.actor.id)}. {live if drains else 'No fault is still live.'}"
     ledger.log_event("storm_ended", ", ".join(storm.names[:5]), Place(storm.cluster, ""))
-    ledger.say_in(storm.request_id, "storm_ended", text)
+    _release_some(ledger, fleet, storm)
+
+
+def release(ledger: Ledger, fleet: Fleet) -> bool:
+    """Go on proposing what storms that have ended still hold. Says whether there was any."""
+    for cluster in fleet.nodes.keys() - fleet.unread:
+        storm = ledger.store.storms.latest(cluster)
+        if storm and storm.ended_at is not None and ledger.store.signals.held_nodes(cluster, 1):
+            _release_some(ledger, fleet, storm)
+            return True
+    return False
+
+
+def _release_some(ledger: Ledger, fleet: Fleet, storm: Storm) -> None:
+    store = ledger.store
+    nodes = store.signals.worst_held_nodes(storm.cluster, NODES_AT_A_TIME)
+    card = store.requests[storm.sequel_id] if storm.sequel_id else None
+    if drains := _propose(ledger, fleet, storm.cluster, nodes, card):
+        store.storms.change(storm, sequel_id=drains[0].request_id)
+    if store.signals.held_nodes(storm.cluster, 1):
+        # The click's own answer is the first few nodes; the clerk carries on with the rest.
+        ledger.touched.update(Place(storm.cluster, node) for node in nodes[:1])
+        return
+    live = "No fault is still live."
+    if storm.sequel_id:
+        proposed = count(store.drains.count_of(storm.sequel_id), "node")
+        live = f"Faults are still live on {proposed}, now on one new card."
+    ledger.say_in(storm.request_id, "storm_ended", f"Ended by {who(storm.ended_by)}. {live}")
 
 
 def _answer(ledger: Ledger, storm: Storm) -> None:
@@ -118,32 +173,50 @@ def _answer(ledger: Ledger, storm: Storm) -> None:
     ledger.redraw(storm.request_id)
 
 
-def _propose(ledger: Ledger, fleet: Fleet, storm: Storm, held: Sequence[Signal]) -> list[Drain]:
+def _require_read(fleet: Fleet, storm: Storm) -> None:
     if storm.cluster in fleet.unread:
         raise Declined("The cluster has not been read yet. Try again in a moment.")
-    store, request, opened = ledger.store, None, []
-    mutes, drains = (
-        store.mutes.active(ledger.now),
-        {d.node: d for d in store.drains.open(storm.cluster)},
-    )
-    for signal in sorted(held, key=lambda signal: -signal.severity.rank):
-        node = fleet.nodes.get(storm.cluster, {}).get(signal.node)
-        # Resolved is not repaired, where the bot knows the fault to be the hardware's.
-        live = signal.resolved_at is None or signal.kind in HARDWARE_KINDS
-        fault = (
-            _fault(ledger, signal) if live and not any(m.covers(signal) for m in mutes) else None
-        )
-        if not (node and fault):
-            store.signals.change(signal, outcome=Outcome.SET_ASIDE)
-            continue
-        if drain := drains.get(node.name):
-            faults.merge(ledger, drain, fault)
-        else:
-            request = request or ledger.open_request(storm.cluster, Origin.AFTER_STORM)
-            drain = drains[node.name] = faults.propose(ledger, request, node, fault)
-            opened.append(drain)
-        store.signals.change(signal, outcome=Outcome.FAULT, drain_id=drain.id)
+
+
+def _propose(
+    ledger: Ledger, fleet: Fleet, cluster: str, nodes: Sequence[str], card: Request | None
+) -> list[Drain]:
+    """Gives the drains that it opened: on `card`, or else on a new one."""
+    store, opened = ledger.store, []
+    mutes = store.mutes.active(ledger.now)
+    for place in (Place(cluster, node) for node in nodes):
+        held = store.signals.held_at(place)
+        live = _still_live(ledger, fleet, place, held, mutes)
+        if drain := store.drains.open_at(place):
+            for fault in live.values():
+                faults.join(ledger, drain, fault)
+        elif live:
+            card = card or ledger.open_request(cluster, Origin.AFTER_STORM)
+            opened.append(drain := faults.propose(ledger, card, fleet[place], *live.values()))
+        for signal in held:
+            if drain and signal.id in live:
+                store.signals.change(signal, outcome=Outcome.FAULT, drain_id=drain.id)
+            else:
+                store.signals.change(signal, outcome=Outcome.SET_ASIDE)
     return opened
+
+
+def _still_live(
+    ledger: Ledger, fleet: Fleet, place: Place, held: Sequence[Signal], mutes: Sequence[Mute]
+) -> dict[int, Fault]:
+    """By signal, the worst first."""
+    node = fleet.nodes[place.cluster].get(place.node)
+    if not node or node.dormant or ledger.store.retirements.has(place):
+        return {}
+    repair = ledger.store.drains.last_returned(place)
+    return {
+        signal.id: fault
+        for signal in sorted(held, key=lambda signal: -signal.severity.rank)
+        # Resolved is not repaired, where the bot knows the fault to be the hardware's.
+        if signal.resolved_at is None or signal.kind in HARDWARE_KINDS
+        if not (repair and signal.received_at < evidence.repaired_at(repair))
+        if not any(mute.covers(signal) for mute in mutes) and (fault := _fault(ledger, signal))
+    }
 
 
 def _fault(ledger: Ledger, signal: Signal) -> Fault | None:

@@ -6,27 +6,36 @@ from bot.fleet import Fleet, suggest
 from bot.ledger import Ledger
 from bot.model import Outcome, Place, Signal
 from bot.prose import literal, shorten, some
-from bot.units import DAY
+from bot.units import DAY, HOUR
 
 NO_DATA = "no-data"
 """The kind of an alert that says that monitoring itself has failed."""
+# In an hour. So many have one cause, and a notice for each would bury the cards.
+FLOOD = 50
 
 
 def announce(ledger: Ledger, fleet: Fleet, strays: Sequence[tuple[Signal, list[Place]]]) -> None:
     """One notice for the batch. Each signal comes with the nodes that it could mean."""
     if not strays:
         return
-    told = set(ledger.store.signals.unmatched_since(ledger.now - DAY))
+    store = ledger.store
+    hushed = abs(ledger.now - (store.bookmark("strays") or 0)) < HOUR
+    told = set() if hushed else set(store.signals.unmatched_since(ledger.now - DAY))
     news = []
     for signal, places in strays:
         about = (signal.name, signal.hints[0] if signal.hints else None)
         if about not in told and signal.outcome is None:
             news.append((signal, places))
         told.add(about)
-        ledger.store.signals.change(signal, pending=False, outcome=Outcome.UNMATCHED)
-    if news:
-        first = [_explain(fleet, *stray) for stray in news[:5]]
-        ledger.announce("unmatched", some(first + [""] * (len(news) - len(first)), 5, " "))
+        store.signals.change(signal, pending=False, outcome=Outcome.UNMATCHED)
+    if hushed or not news:
+        return
+    first = [_explain(fleet, *stray) for stray in news[:5]]
+    text = some(first + [""] * (len(news) - len(first)), 5, " ")
+    if store.signals.count_unmatched(ledger.now - HOUR) >= FLOOD:
+        store.set_bookmark("strays", ledger.now)
+        text = f"So many alerts match no node that I will name no more for an hour. {text}"
+    ledger.announce("unmatched", text)
 
 
 def _explain(fleet: Fleet, signal: Signal, places: Sequence[Place]) -> str:

@@ -170,3 +170,11 @@ async def test_name_in_two_clusters_needs_a_cluster_label(start):
     assert "train/gpu01 or serve/gpu01" in world.notices()[0].content
     await world.alert(cluster="serve")
     assert (world.state(cluster="train"), world.state(cluster="serve")) == (None, "proposed")
+
+
+async def test_whole_fleet_under_wrong_names_is_a_few_notices_and_hides_no_later_one(world):
+    await world.alerts([alert(f"host{n}") for n in range(1000)])
+    await world.wait("2h")
+    assert len(world.slack.messages) <= 2
+    await world.alert("gpu1x")
+    assert "gpu1x" in world.slack.messages[-1].content

@@ -16,6 +16,10 @@ def xid(code, pid=4000, pci="0000:3b:00", at="[ 512.000001]"):
     return f"{at} NVRM: Xid (PCI:{pci}): {code}, pid={pid}, name=python, what it said\n"
 
 
+def gauge(pod, **more):
+    return alert("gpu01", err_code="48", gpu="1", exported_pod=pod, **more)
+
+
 async def repair(world):
     await world.choose("Stop now")
     await world.click("Return")
@@ -66,9 +70,6 @@ async def test_log_sent_again_or_an_old_line_after_the_repair_opens_nothing(worl
 
 
 async def test_stale_gauge_under_each_new_job_opens_nothing_but_a_new_xid_does(world):
-    def gauge(pod, **more):
-        return alert("gpu01", err_code="48", gpu="1", exported_pod=pod, **more)
-
     await world.alerts([gauge("a")])
     await repair(world)
     await world.wait("1h")
@@ -158,3 +159,95 @@ async def test_old_signals_go_unless_a_drain_came_of_them(world):
     await world.alerts([alert("gpu01", "critical"), alert("gpu02", "info")])
     await world.restart(after="31d")
     assert [signal.node for signal in world.store.signals.all()] == ["gpu01"]
+
+
+async def test_xid_from_the_checks_that_is_delivered_after_the_return_proposes(start):
+    world = await start(cluster={"checks": [{"name": "burn", "command": "burn"}]})
+    world.cluster.check_seconds = 30
+    await world.kernel_log(xid(79))
+    await world.choose("Stop now")
+    await world.click("Return")
+    during = timestamp(world.now + 1)
+    await world.wait("1m")
+    assert world.state() == "returned"
+    await world.kernel_log(xid(48, at=f"{during} gpu01 kernel:"))
+    assert world.state() == "proposed"
+
+
+async def test_stale_gauge_under_the_checks_own_job_does_not_fail_them(start):
+    world = await start(cluster={"checks": [{"name": "burn", "command": "burn"}]})
+    world.cluster.check_seconds = 30
+    await world.alerts([gauge("a")])
+    await world.choose("Stop now")
+    await world.wait("1h")
+    await world.click("Return")
+    assert world.state() == "validating"
+    await world.alerts([gauge("check", starts_at=timestamp(world.now))])
+    await world.wait("1m")
+    assert world.state() == "returned"
+
+
+async def test_lost_resolve_does_not_make_every_later_xid_an_echo(world):
+    await world.alerts([gauge("a")])
+    await repair(world)
+    await world.wait("1h")
+    again = gauge("b", starts_at=timestamp(world.now))
+    await world.alerts([again])
+    await world.wait("1h")
+    await world.alerts([again])
+    assert world.state() == "proposed"
+
+
+async def test_alert_that_began_while_its_node_was_powered_down_counts_once_it_is_up(start):
+    world = await start(nodes=[replace(node, dormant=True) for node in gpu_nodes(1)])
+    await world.alert(severity="critical")
+    assert world.state() is None
+    world.cluster.change("gpu01", dormant=False)
+    await world.wait("1m")
+    await world.alert(severity="critical")
+    assert world.state() == "proposed"
+
+
+async def test_alert_that_is_no_longer_ignored_counts_at_its_next_repeat(start):
+    world = await start(site={"signals": {"alerts": {"Fan": {"ignore": True}}}})
+    await world.alert(name="Fan")
+    await world.restart(signals=SignalSettings())
+    await world.alert(name="Fan")
+    assert world.state() == "proposed"
+
+
+async def test_old_weak_signal_does_not_hide_a_recent_one_of_its_name(world):
+    await world.kernel_log(xid(92))
+    await world.wait("5h")
+    await world.kernel_log(xid(92, at="[ 18512.0]"))
+    await world.alert(severity="info", kind="nvlink")
+    assert world.state() == "proposed"
+
+
+async def test_grafana_rule_that_alerts_on_no_data_is_no_fault_until_it_has_data(world):
+    real = alert("gpu01", "critical")
+    await world.alerts([real | {"annotations": {"grafana_state_reason": "NoData"}}])
+    assert (world.state(), len(world.notices())) == (None, 1)
+    await world.alerts([real])
+    assert world.state() == "proposed"
+
+
+async def test_replay_of_the_same_configuration_finds_nothing_new(world):
+    await world.alerts([gauge("a")])
+    await world.wait("1m")
+    await repair(world)
+    await world.wait("1h")
+    await world.alerts([gauge("a", status="resolved"), gauge("b", starts_at=timestamp(world.now))])
+    for kind, node, severity in (
+        ("nvlink", "gpu05", "info"),
+        ("ecc-single-bit", "gpu05", "info"),
+        ("thermal", "gpu09", "warning"),
+        ("thermal", "gpu09", "warning"),
+    ):
+        passing = alert(node, severity, kind=kind, starts_at=timestamp(world.now))
+        await world.alerts([passing])
+        await world.wait("1m")
+        await world.alerts([passing | {"status": "resolved"}])
+        await world.wait("2h")
+    found = [(each.node, each.is_new) for each in replay(world.store, world.bot.site, 0)]
+    assert found == [("gpu01", False), ("gpu09", False), ("gpu09", False)]

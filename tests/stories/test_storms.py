@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.world import MEMBER, alert, gpu_nodes
+from tests.world import APPROVER, MEMBER, alert, gpu_nodes
 
 
 def faults(numbers, severity="critical", kind="nvlink", **labels):
@@ -105,3 +105,58 @@ async def test_alerts_on_nodes_that_are_down_make_no_card_no_call_and_no_storm(w
     await world.wait("1m")
     await world.alerts(faults(range(1, 16)))
     assert (len(world.cards()), world.calls()) == (1, [])
+
+
+async def test_storm_of_critical_events_that_are_each_worded_differently_is_no_flood(fleet):
+    world = await fleet()
+    for number in range(1, 41):
+        await world.event(f"gpu{number:02}", f"Probe failed after {number} ms", severity="critical")
+    await world.wait("1m")
+    assert len(world.cards()) <= 21
+
+
+async def test_critical_fault_that_joins_a_storm_of_warnings_calls_and_pages(fleet):
+    world = await fleet()
+    await world.alerts(faults(range(1, 31), "warning"))
+    await world.wait("20m")
+    for numbers in ([35, 36, 37], [38, 39, 40]):
+        await world.alerts(faults(numbers, name="OffTheBus"))
+    await world.wait("6m")
+    assert ["OffTheBus" in call.content for call in world.calls()[1:]] == [True]
+    assert len(world.pages) == 1
+
+
+async def test_node_repaired_or_retired_during_a_storm_is_not_proposed_after_it(fleet):
+    world = await fleet()
+    await world.alerts(faults(range(1, 31)))
+    await world.wait("1m")
+    storm = world.card()
+    await world.drain("gpu[01-02]")
+    await world.command("return gpu01")
+    await world.command("retire gpu02 scrapped")
+    await world.click("Dismiss", storm)
+    assert [world.state(f"gpu0{n}") for n in (1, 2, 3)] == ["returned", "retired", "proposed"]
+
+
+async def test_held_critical_fault_calls_for_a_node_that_someone_proposed_meanwhile(fleet):
+    world = await fleet()
+    await world.alerts(faults(range(1, 31)))
+    await world.wait("1m")
+    storm = world.card()
+    await world.command("gpu01 loud fan", MEMBER)
+    card = world.card()
+    await world.click("Dismiss", storm)
+    assert "New critical signal" in world.thread(card)
+
+
+async def test_large_storm_ends_on_one_card_though_the_bot_stops_right_after_the_click(start):
+    world = await start(nodes=gpu_nodes(300))
+    await world.alerts(faults(range(1, 300), "warning") + faults([300]))
+    await world.wait("1m")
+    storm = world.card()
+    await world.slack.click(APPROVER, storm, "Dismiss")
+    assert 0 < len(world.store.drains.open()) < 300, "the click must not wait for them all"
+    await world.restart()
+    await world.wait("1m")
+    assert (len(world.store.drains.open()), len(world.cards())) == (300, 2)
+    assert "still live on 300 nodes" in world.thread(storm)

@@ -27,8 +27,10 @@ Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
 def build_app(bot: Bot, token: str) -> web.Application:
     async def store(batch: Batch) -> web.Response:
         for start in range(0, len(batch.signals), AT_A_TIME):
+            # Not after the last part, where the sender would wait for its signals to be sorted.
+            if start:
+                await asyncio.sleep(0)
             bot.receive(batch.signals[start : start + AT_A_TIME])
-            await asyncio.sleep(0)
         for problem in batch.rejected[:5]:
             log.warning("left out of a batch: %s", problem)
         if batch.truncated > 0:

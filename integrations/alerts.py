@@ -1,7 +1,6 @@
 """Alertmanager's and Grafana's webhooks, and any script's own events, as signals."""
 
 import hashlib
-import json
 import re
 import uuid
 from collections.abc import Callable, Mapping
@@ -125,8 +124,8 @@ def _alert(item: Any, now: float) -> Signal:
     xid = _number(labels.get("err_code") or labels.get("xid", ""))
     kind = labels.get("kind", "").lower() or ("xid" if xid else "")
     severity = _SEVERITIES.get(labels.get("severity", "").lower(), Severity.WARNING)
-    hints = tuple(dict.fromkeys(labels[key] for key in NODE_LABELS if labels.get(key)))
-    series = hashlib.sha256(json.dumps(labels, sort_keys=True).encode()).hexdigest()[:24]
+    hints = tuple(dict.fromkeys(filter(None, map(labels.get, NODE_LABELS))))
+    series = _series(labels)
     if name in _NO_DATA or notes.get("grafana_state_reason") in ("NoData", "Error"):
         # A series of its own, since the same alert may go on to fire for a real fault.
         kind, hints, xid, series = NO_DATA, (), None, f"{series} {NO_DATA}"
@@ -142,9 +141,9 @@ def _alert(item: Any, now: float) -> Signal:
         hints=hints,
         gpu=_gpu(labels),
         xid=xid or None,
-        job=next((labels[key] for key in JOB_LABELS if labels.get(key)), ""),
+        job=next(filter(None, map(labels.get, JOB_LABELS)), ""),
         cluster_hint=labels.get("cluster", ""),
-        labels=dict(islice(labels.items(), MAX_LABELS)),
+        labels=labels if len(labels) <= MAX_LABELS else dict(islice(labels.items(), MAX_LABELS)),
         slowdown=_share(notes.get("slowdown") or labels.get("slowdown", "")),
     )
 
@@ -163,6 +162,12 @@ def _event(item: Any, now: float) -> Signal:
         cluster_hint=event.cluster or "",
         slowdown=event.slowdown or 0,
     )
+
+
+def _series(labels: Mapping[str, str]) -> str:
+    """No label has a line end in it, once it is cleaned."""
+    text = "\n".join(map("\n".join, sorted(labels.items())))
+    return hashlib.sha256(text.encode()).hexdigest()[:24]
 
 
 def _timestamp(moment: datetime | None) -> float | None:
@@ -190,4 +195,4 @@ def _gpu(labels: Mapping[str, str]) -> Gpu:
 
 def _number(text: str) -> int | None:
     """DCGM's blank values have ten digits or more."""
-    return int(text) if re.fullmatch("[0-9]{1,6}", text) else None
+    return int(text) if text.isdecimal() and len(text) <= 6 else None

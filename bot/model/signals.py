@@ -174,6 +174,8 @@ class Storm(BaseModel):
     """The names of the critical faults that it holds, for which on-call has been called."""
     job: str = ""
     """One that most of a sample of its nodes run."""
+    redraw_at: float | None = None
+    """While its card is out of date."""
     reminded_at: float
     called_at: float | None
     ended_at: float | None = None

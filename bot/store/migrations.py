@@ -66,7 +66,8 @@ def first_format(db: Database) -> None:
             called_at REAL
         );
         CREATE UNIQUE INDEX one_open_drain ON drains (cluster, node) WHERE closed_at IS NULL;
-        CREATE INDEX drains_by_node ON drains (cluster, node, opened_at);
+        -- The node first, or SQLite would take this index to find a cluster's open drains.
+        CREATE INDEX drains_by_node ON drains (node, cluster, opened_at);
         CREATE INDEX drains_by_request ON drains (request_id);
         CREATE INDEX closed_drains ON drains (closed_at) WHERE closed_at IS NOT NULL;
 
@@ -197,6 +198,7 @@ def first_format(db: Database) -> None:
         CREATE INDEX pending_signals ON signals (id) WHERE pending;
         CREATE INDEX signals_by_node ON signals (cluster, node, received_at);
         CREATE INDEX signals_by_drain ON signals (drain_id) WHERE drain_id IS NOT NULL;
+        CREATE INDEX forgettable_signals ON signals (received_at) WHERE drain_id IS NULL;
         CREATE INDEX signals_by_outcome ON signals (outcome, cluster, received_at);
 
         CREATE TABLE storms (
@@ -207,6 +209,7 @@ def first_format(db: Database) -> None:
             names JSON TEXT NOT NULL,
             critical JSON TEXT NOT NULL,
             job TEXT NOT NULL,
+            redraw_at REAL,
             reminded_at REAL NOT NULL,
             called_at REAL,
             ended_at REAL,
@@ -265,6 +268,7 @@ def first_format(db: Database) -> None:
             until REAL NOT NULL,
             actor TEXT NOT NULL
         );
+        CREATE INDEX mutes_by_end ON mutes (until);
 
         CREATE TABLE outbox (
             id INTEGER PRIMARY KEY AUTOINCREMENT,

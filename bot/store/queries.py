@@ -125,6 +125,9 @@ class Log(Table[Entry]):
         tests = [
             (f"at {sign} ?", at) for sign, at in ((">=", since), ("<", until)) if at is not None
         ]
+        if since is not None:
+            # Rows are walked by number, so skip to the first that counts.
+            tests.append(("id >= (SELECT min(+id) FROM log WHERE at >= ?)", since))
         listed = "{} IN (SELECT value FROM json_each(?))"
         where: list[tuple[str, object]] = [
             *tests,

@@ -6,6 +6,9 @@ from typing import NamedTuple
 from bot.model import Drain, Origin, Outcome, Place, Severity, Signal, Storm
 from bot.store.table import Table
 
+# A plus sign keeps SQLite off a column's index. It would walk the cluster's whole history by node.
+_NODES_BY_OUTCOME = "SELECT DISTINCT +node FROM signals WHERE outcome = ? AND cluster = ?"
+
 
 class Held(NamedTuple):
     """The signals of one name and severity that a storm holds for one node."""
@@ -82,7 +85,7 @@ class Signals(Table[Signal]):
 
     def worst_held_nodes(self, cluster: str, limit: int) -> list[str]:
         """Those with a critical fault, and only then the others."""
-        sql = "SELECT DISTINCT node FROM signals WHERE outcome = ? AND cluster = ? AND severity = ?"
+        sql = f"{_NODES_BY_OUTCOME} AND severity = ?"
         found = self._db.execute(
             f"{sql} LIMIT ?", [Outcome.HELD, cluster, Severity.CRITICAL, limit]
         )
@@ -92,14 +95,14 @@ class Signals(Table[Signal]):
         return self._list("cluster = ? AND node = ? AND +outcome = ?", *place, Outcome.HELD)
 
     def held_nodes(self, cluster: str, limit: int) -> list[str]:
-        sql = "SELECT DISTINCT node FROM signals WHERE outcome = ? AND cluster = ? LIMIT ?"
+        sql = f"{_NODES_BY_OUTCOME} LIMIT ?"
         return [node for (node,) in self._db.execute(sql, [Outcome.HELD, cluster, limit])]
 
     def tally_held(self, cluster: str) -> list[Held]:
         sql = """
             SELECT node, name, severity, job, json_extract(labels, '$.DCGM_FI_DRIVER_VERSION'),
                    count(*), sum(resolved_at IS NULL)
-            FROM signals WHERE outcome = ? AND cluster = ? GROUP BY node, name, severity
+            FROM signals WHERE outcome = ? AND cluster = ? GROUP BY +node, name, severity
         """
         rows = self._db.execute(sql, [Outcome.HELD, cluster])
         return [Held(node, name, Severity(rated), *rest) for node, name, rated, *rest in rows]

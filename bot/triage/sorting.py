@@ -133,6 +133,6 @@ class Sorter:
     def _resolved(self, signal: Signal) -> None:
         self._store.signals.change(signal, pending=False)
         if signal.outcome is Outcome.HELD and (storm := self._store.storms.latest(signal.cluster)):
-            self._ledger.redraw(storm.request_id)
+            storms.redraw_soon(self._ledger, storm)
         else:
             faults.clear(self._ledger, signal)

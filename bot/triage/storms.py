@@ -36,6 +36,7 @@ SAMPLE, MOST_TAKEN = 50, 20
 # Of a storm that has ended. More in one transaction would hold up the next click.
 NODES_AT_A_TIME = 50
 MOST_NAMES_CALLED = 5
+REDRAW_EVERY = 2.0
 
 
 class Watch:
@@ -52,7 +53,7 @@ class Watch:
         common = {name for name, nodes in names.items() if nodes >= PART_OF_IT}
         if self._storm:
             store.storms.change(self._storm, names=tuple(sorted({*self._storm.names, *common})))
-            ledger.redraw(self._storm.request_id)
+            redraw_soon(ledger, self._storm)
         elif len({name for name, _ in alerting}) > policy.nodes:
             self._storm = _begin(ledger, cluster, common or names.keys())
             ledger.touched.update(signal.place for signal, _ in found[:SAMPLE])
@@ -106,6 +107,17 @@ def _begin(ledger: Ledger, cluster: str, names: Collection[str]) -> Storm:
         if drain.approval and not drain.decision and drain.id not in disturbed:
             _void_approval(ledger, drain)
     return ledger.store.storms.add(storm)
+
+
+def redraw_soon(ledger: Ledger, storm: Storm) -> None:
+    """Not for each batch: its card counts all that it holds, and other cards need edits too."""
+    due = storm.redraw_at or ledger.store.requests[storm.request_id].revised_at + REDRAW_EVERY
+    # The second bound catches a clock that was set back.
+    if ledger.now < due <= ledger.now + REDRAW_EVERY:
+        ledger.store.storms.change(storm, redraw_at=due)
+    else:
+        ledger.store.storms.change(storm, redraw_at=None)
+        ledger.redraw(storm.request_id)
 
 
 def _void_approval(ledger: Ledger, drain: Drain) -> None:
@@ -226,7 +238,7 @@ def _fault(ledger: Ledger, signal: Signal) -> Fault | None:
 
 
 def remind(ledger: Ledger) -> float:
-    """Gives the time of the next reminder or page."""
+    """Gives the time of the next reminder, page or redrawing."""
     following = NEVER
     for storm in ledger.store.storms.raging():
         policy, age = ledger.site.policy(storm.cluster), duration(ledger.now - storm.began_at)
@@ -242,8 +254,10 @@ def remind(ledger: Ledger) -> float:
             held = ledger.store.signals.tally_held(storm.cluster)
             if policy.page_url and any(each.severity is Severity.CRITICAL for each in held):
                 ledger.page(storm.request_id, text, [])
+        if storm.redraw_at:
+            redraw_soon(ledger, storm)
         page_at = NEVER if storm.called_at is None else storm.called_at + policy.escalate_after
-        following = min(following, storm.reminded_at + HOUR, page_at)
+        following = min(following, storm.reminded_at + HOUR, page_at, storm.redraw_at or NEVER)
     return following
 
 

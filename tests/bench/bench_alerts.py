@@ -101,7 +101,8 @@ async def test_flood_of_alerts(make_bot, tmp_path_factory):
         with closing(Store(bot.database)) as store:
 
             def is_at_rest():
-                return not (store.signals.pending(0, 1) or store.outbox.all())
+                stale = any(storm.redraw_at for storm in store.storms.raging())
+                return not (store.signals.pending(0, 1) or stale or store.outbox.all())
 
             async def flood():
                 with sorted_.round():

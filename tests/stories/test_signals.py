@@ -7,6 +7,7 @@ import pytest
 
 from bot.config import SignalSettings
 from bot.export import timestamp
+from bot.model import revised
 from bot.triage.replay import replay
 from tests.labs.peers import sample
 from tests.world import alert, gpu_nodes
@@ -251,3 +252,22 @@ async def test_replay_of_the_same_configuration_finds_nothing_new(world):
         await world.wait("2h")
     found = [(each.node, each.is_new) for each in replay(world.store, world.bot.site, 0)]
     assert found == [("gpu01", False), ("gpu09", False), ("gpu09", False)]
+
+
+async def test_closed_drains_and_old_signals_add_no_work_to_an_alert_or_a_click(world):
+    async def steps_for(node):
+        """Of SQLite's virtual machine, which a busy computer does not change."""
+        steps = []
+        world.store._db.conn.set_progress_handler(lambda: steps.append(1), 100)
+        await world.alert(node)
+        await world.click("Deny")
+        await world.wait("1h")
+        return len(steps)
+
+    before = await steps_for("gpu02")
+    drain, [signal] = world.store.drains[1], world.store.signals.all()
+    with world.store.transaction():
+        for number in range(2000):
+            world.store.drains.add(revised(drain))
+            world.store.signals.add(revised(signal, series=str(number)))
+    assert await steps_for("gpu03") < 1.2 * before

@@ -160,3 +160,15 @@ async def test_large_storm_ends_on_one_card_though_the_bot_stops_right_after_the
     await world.wait("1m")
     assert (len(world.store.drains.open()), len(world.cards())) == (300, 2)
     assert "still live on 300 nodes" in world.thread(storm)
+
+
+async def test_growing_storm_is_redrawn_seldom_and_ends_up_right_across_a_restart(fleet):
+    world = await fleet()
+    await world.alerts(faults(range(1, 12)))
+    await world.wait("1m")
+    for number in range(12, 41):
+        await world.alerts(faults([number]))
+    await world.restart()
+    await world.wait("2s")
+    assert "40 nodes held" in world.card().content
+    assert world.card().edits <= 3

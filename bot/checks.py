@@ -6,8 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from statistics import median
 
+from bot import inventory
 from bot.config import BUILT_IN, Check, ClusterSettings, Pins
-from bot.model import WHOLE, CheckOutput, Drain, Facts, Node, Place, Reading, Verdict
+from bot.model import WHOLE, CheckOutput, Drain, Facts, Node, Place, Reading, RunRecord, Verdict
 from bot.prose import clean, count, some
 from bot.store import Store
 
@@ -33,7 +34,7 @@ Judgement = tuple[Verdict, str]
 
 @dataclass(frozen=True)
 class Expected:
-    cluster: str
+    place: Place
     node_type: str
     learnt: Facts
     pins: dict[str, str]
@@ -42,7 +43,10 @@ class Expected:
 
     def covers(self, check: Check) -> bool:
         keys = BUILT_IN[check.name].keys if check.name in BUILT_IN else ()
-        return not keys or any(key in self.learnt or key in self.pins for key in keys)
+        return not keys or any(map(self.knows, keys))
+
+    def knows(self, key: str) -> bool:
+        return key in self.learnt or key in self.pins
 
 
 def type_of(node: Node | Drain, name: str, settings: ClusterSettings) -> str:
@@ -62,7 +66,7 @@ def expected_of(
     pins |= node.expect if isinstance(node, Drain) else {}
     gpus = pins.get("gpu_count") or profile.facts.get("gpu_count", {}).get(WHOLE, "")
     return Expected(
-        place.cluster, node_type, profile.facts, pins, int(gpus) if gpus.isdecimal() else node.gpus
+        place, node_type, profile.facts, pins, int(gpus) if gpus.isdecimal() else node.gpus
     )
 
 
@@ -87,11 +91,15 @@ def judge(
     learns: bool,
 ) -> Judgement:
     """For a built-in check whose output could be read. A baseline compares with no profile."""
-    problems = [*reading.problems, *_miscounted(check, reading, expected)]
+    keys = BUILT_IN[check.name].keys
+    lost = [] if learns else inventory.missing(store.placements.at(expected.place), reading.parts)
+    shortfall = _shortfall(reading, expected, lost)
+    problems = [*shortfall, *reading.problems]
     if not problems and output.exit_code != 0:
         return Verdict.COULD_NOT_RUN, by_exit_code(output)[1]
-    if not learns:
-        problems += _differences(BUILT_IN[check.name].keys, reading, expected)
+    # With a GPU gone the others are numbered anew, so a comparison would blame the last one.
+    if not (learns or shortfall):
+        problems += _differences(keys, reading, expected)
     if problems:
         return Verdict.FAIL, some([each.rstrip(".") for each in dict.fromkeys(problems)], 3, "; ")
     if learns:
@@ -100,14 +108,30 @@ def judge(
         return Verdict.COULD_NOT_RUN, f"type {expected.node_type} has no profile; {_BASELINE}"
     if check.name == "collective":
         return _bandwidth(store, check, reading, expected)
-    return Verdict.PASS, ""
+    # The count has been held to the scheduler's.
+    unknown = [_words(key) for key in keys if key != "gpu_count" and not expected.knows(key)]
+    return Verdict.PASS, f"no profile or pin for {', '.join(unknown)}" if unknown else ""
 
 
-def _miscounted(check: Check, reading: Reading, expected: Expected) -> Iterator[str]:
-    found = reading.facts.get("gpu_count", {}).get(WHOLE)
-    counts = check.name in ("gpus", "collective", "burn-in")
-    if counts and found and expected.gpus and int(found) < expected.gpus:
-        yield _differs(WHOLE, "gpu_count", found, str(expected.gpus))
+def departures(store: Store, check: Check, run: RunRecord, expected: Expected) -> list[str]:
+    """How a run of a baseline, which was compared with nothing, differs from what was learnt."""
+    reading = Reading(facts=run.facts, busbw=run.busbw)
+    if check.name != "collective":
+        return list(_differences(BUILT_IN[check.name].keys, reading, expected))
+    verdict, finding = _bandwidth(store, check, reading, expected)
+    return [finding] if verdict is Verdict.FAIL else []
+
+
+def _shortfall(reading: Reading, expected: Expected, lost: Sequence[str]) -> list[str]:
+    listed = len(reading.facts.get("nvlinks", {}))
+    if not (found := reading.facts.get("gpu_count", {}).get(WHOLE, str(listed or ""))):
+        return []
+    # Kubernetes counts only the GPUs that are left, which makes the node one of another type.
+    had = 0 if expected.knows("gpu_count") else int(found) + len(lost)
+    if int(found) >= (wanted := max(expected.gpus, had)):
+        return []
+    text = _differs(WHOLE, "gpu_count", found, str(wanted))
+    return [text, *(f"{each} is missing" for each in lost)]
 
 
 def _differences(keys: Sequence[str], reading: Reading, expected: Expected) -> Iterator[str]:
@@ -119,23 +143,29 @@ def _differences(keys: Sequence[str], reading: Reading, expected: Expected) -> I
                     yield _differs(part, key, found.get(part), value)
             continue
         for part in learnt or [each for each in found if each not in reading.unused] or [WHOLE]:
-            if not _fits(found.get(part, ""), pin):
+            if not _fits(key, found.get(part, ""), pin):
                 yield _differs(part, key, found.get(part), pin)
 
 
-def _fits(found: str, pin: str) -> bool:
+def _fits(key: str, found: str, pin: str) -> bool:
     """A pin may leave out a unit, or a version's last numbers: 700 is "700 W", and 580 "580.65"."""
-    return re.search(rf"(?:^|\s){re.escape(pin)}(?![0-9])", found, re.IGNORECASE) is not None
+    if key not in BUILT_IN["firmware"].keys:
+        pin = re.sub(r"\.0+\b", "", pin)
+    whole_word = rf"(?:^|\s){re.escape(pin)}x?(?!\w)"
+    return bool(pin and re.search(whole_word, found, re.IGNORECASE))
 
 
 def _differs(part: str, key: str, found: str | None, wanted: str) -> str:
-    words = _WORDS.get(key, key.replace("_", " "))
-    return f"{part}: {words} is {found or 'not reported'}, expected {wanted}"
+    return f"{part}: {_words(key)} is {found or 'not reported'}, expected {wanted}"
+
+
+def _words(key: str) -> str:
+    return _WORDS.get(key, key.replace("_", " "))
 
 
 def _bandwidth(store: Store, check: Check, reading: Reading, expected: Expected) -> Judgement:
     size = reading.facts.get("busbw_size", {}).get(WHOLE, "")
-    runs = store.runs.bandwidths(expected.cluster, expected.node_type, size, MOST_RUNS)
+    runs = store.runs.bandwidths(expected.place.cluster, expected.node_type, size, MOST_RUNS)
     if pin := expected.pins.get("busbw"):
         standard, source = float(pin), "the pinned"
     elif runs:
@@ -163,7 +193,10 @@ def facts_to_keep(check: Check, reading: Reading) -> Facts:
 
 
 def majority(samples: Sequence[Facts]) -> Facts:
-    """For each part that at least half of the nodes have, its commonest value."""
+    """For each part that at least half of the nodes have, its commonest value.
+
+    A tie goes to the higher one, since a fault takes ports, lanes or speed away.
+    """
     votes: dict[tuple[str, str], Counter[str]] = defaultdict(Counter)
     for facts in samples:
         for key, parts in facts.items():
@@ -172,5 +205,10 @@ def majority(samples: Sequence[Facts]) -> Facts:
     found: Facts = defaultdict(dict)
     for (key, part), values in votes.items():
         if 2 * values.total() >= len(samples):
-            found[key][part] = values.most_common(1)[0][0]
+            found[key][part] = max(values.items(), key=_rank)[0]
     return dict(found)
+
+
+def _rank(vote: tuple[str, int]) -> tuple[int, list[int]]:
+    value, times = vote
+    return times, [int(number) for number in re.findall(r"[0-9]{1,9}", value)]

@@ -1,5 +1,6 @@
 """Which GPU was in which node, and when. A GPU that is off the bus cannot say so itself."""
 
+import math
 from collections.abc import Sequence
 
 from bot.ledger import Ledger
@@ -10,10 +11,10 @@ def take(ledger: Ledger, drain: Drain, parts: Sequence[Part]) -> None:
     placements = ledger.store.placements
     before = {each.part.pci: each for each in placements.at(drain.place)}
     for part in parts:
-        if not (key := part.uuid or part.serial):
+        if not (key := _key(part)):
             continue
-        last = next(reversed(placements.of(key)), None)
-        if last and (last.cluster, last.node) == drain.place and last.part.pci == part.pci:
+        last, old = next(reversed(placements.of(key)), None), before.get(part.pci)
+        if last and old and last.id == old.id:
             placements.change(last, part=part, last_seen=ledger.now)
             continue
         placements.add(
@@ -26,10 +27,26 @@ def take(ledger: Ledger, drain: Drain, parts: Sequence[Part]) -> None:
                 last_seen=ledger.now,
             )
         )
-        if old := before.get(part.pci):
+        if old and old.key != key:
             came = f" It was last seen in {last.node}." if last else ""
             text = f"GPU {part.index} is now {_name(part)}, in place of {_name(old.part)}.{came}"
             ledger.record(drain, "part_swapped", text)
+
+
+def missing(placements: Sequence[Placement], parts: Sequence[Part]) -> list[str]:
+    """The GPUs that were once seen beside these, and whose slots are now empty."""
+    keys, filled = set(map(_key, parts)), {part.pci for part in parts}
+    slots = {each.part.pci: each for each in placements}.values()
+    since = min((each.first_seen for each in slots if each.key in keys), default=math.inf)
+    return [
+        f"the GPU at {each.part.pci} ({_name(each.part)})"
+        for each in slots
+        if each.key not in keys and each.part.pci not in filled and each.last_seen >= since
+    ]
+
+
+def _key(part: Part) -> str:
+    return part.uuid or part.serial
 
 
 def _name(part: Part) -> str:

@@ -1,11 +1,12 @@
 """Everything that is known of a node and its GPUs, as one plain-text file for the vendor."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
 from bot import inventory
 from bot.export import timestamp
-from bot.model import Entry, Place, Placement, RunRecord, Signal
+from bot.model import WHOLE, Entry, Place, Placement, RunRecord, Signal, revised
 from bot.store import Store
 
 _CONTROLS = re.compile(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]")
@@ -16,7 +17,9 @@ def packet(store: Store, place: Place, now: float) -> str:
     placements, signals = store.placements.at(place), store.signals.at(place)
     entries = store.log.all_at(place)
     sources = {signal.id: inventory.source_of(signal, placements) for signal in signals}
-    gpus = [
+    runs = store.runs.at(place)
+    drivers = [f"Driver {run.facts['driver'][WHOLE]}" for run in runs if "driver" in run.facts]
+    gpus = drivers[-1:] + [
         line
         for each in {each.key: each for each in placements}.values()
         for line in _gpu(
@@ -28,7 +31,7 @@ def packet(store: Store, place: Place, now: float) -> str:
         "Notes and tickets": map(_entry, (each for each in entries if each.event == "note")),
         "Signals": (_signal(signal, sources[signal.id]) for signal in signals),
         "Drains and repairs": _history(entries),
-        "Outputs of checks, evidence and actions": map(_run, store.runs.at(place)),
+        "Outputs of checks, evidence and actions": map(_run, runs),
     }
     parts = [f"RMA packet for {place.node} in {place.cluster}, made {timestamp(now)}"]
     parts += [
@@ -47,9 +50,13 @@ def _gpu(
     part, everywhere = here.part, store.placements.of(here.key)
     successor = any(each.part.pci == part.pci and each.id > here.id for each in neighbours)
     gone = " (no longer in this node)" if successor or everywhere[-1].id != here.id else ""
+    if not gone and any(each.last_seen > here.last_seen for each in neighbours):
+        gone = " (MISSING from the latest reading)"
     yield f"GPU {part.index}{gone}: {part.model}, PCI {part.pci}"
     yield f"  serial {part.serial or 'unknown'}, UUID {part.uuid or 'unknown'}"
     yield f"  firmware: {part.firmware or 'unknown'}; last read {timestamp(here.last_seen)}"
+    if names := Counter(signal.name for signal in signals):
+        yield f"  signals: {', '.join(f'{times} of {name}' for name, times in names.items())}"
     # The GPU may have failed since it was last read.
     reported = any(each.xid == 64 and each.received_at > here.last_seen for each in signals)
     remap = "MET, by Xid 64" if reported and not part.remap_failed else _MET[part.remap_failed]
@@ -91,18 +98,21 @@ def _signal(signal: Signal, source: Placement | None) -> str:
 
 
 def _history(entries: Sequence[Entry]) -> Iterator[str]:
-    machine = ""
+    """A drain's reason is given where it begins or changes."""
+    machine, last = "", None
     for entry in entries:
         if machine and entry.identity and entry.identity != machine:
             yield "-- from here on, another machine has this name --"
         machine = entry.identity or machine
-        yield _entry(entry)
+        is_repeat = last == (entry.drain_id, entry.reason)
+        last = entry.drain_id, entry.reason
+        yield _entry(revised(entry, reason="") if is_repeat else entry)
 
 
 def _entry(entry: Entry) -> str:
-    detail = f"  [{entry.detail}]" if entry.detail else ""
-    dry = "  (dry run)" * entry.dry_run
-    return f"{timestamp(entry.at)}  {entry.event}  {entry.actor}  {entry.reason}{detail}{dry}"
+    detail = f"[{entry.detail}]" if entry.detail and entry.event != "note" else ""
+    fields = (timestamp(entry.at), entry.event, entry.actor, entry.reason, detail)
+    return "  ".join(filter(None, fields)) + "  (dry run)" * entry.dry_run
 
 
 def _run(run: RunRecord) -> str:

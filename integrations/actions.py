@@ -4,7 +4,8 @@ import asyncio
 import os
 import re
 import signal
-from contextlib import suppress
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 
 import httpx
 
@@ -13,6 +14,9 @@ from bot.model import CheckOutput, Drain
 from bot.prose import duration
 
 MAX_OUTPUT = 64 * 1024
+_LARGEST_PIPE = 1024 * 1024
+# What a program prints goes into the packet for the vendor.
+_SECRETS = ("SLACK_BOT_TOKEN", "SLACK_APP_TOKEN", "SLACK_SIGNING_SECRET", "DRAINBOT_WEBHOOK_TOKEN")
 
 
 class Actions:
@@ -48,25 +52,48 @@ class Actions:
 async def _run(words: tuple[str, ...], facts: dict[str, str]) -> CheckOutput:
     """The reason is anyone's text, so it goes only in the environment, never in an argument."""
     argv = [re.sub(r"\{(node|cluster)\}", lambda found: facts[found[1]], word) for word in words]
+    env = {name: value for name, value in os.environ.items() if name not in _SECRETS}
+    env |= {f"DRAINBOT_{key.upper()}": value for key, value in facts.items()}
+    tail = bytearray()
     try:
-        process = await asyncio.create_subprocess_exec(
-            *argv,
-            env=os.environ | {f"DRAINBOT_{key.upper()}": value for key, value in facts.items()},
-            stdin=asyncio.subprocess.DEVNULL,
-            stdout=asyncio.subprocess.PIPE,
-            stderr=asyncio.subprocess.STDOUT,
-            start_new_session=True,
-        )
+        with _pipe_into(tail) as pipe:
+            process = await asyncio.create_subprocess_exec(
+                *argv,
+                env=env,
+                stdin=asyncio.subprocess.DEVNULL,
+                stdout=pipe,
+                stderr=pipe,
+                start_new_session=True,
+            )
+            try:
+                code = await process.wait()
+            finally:
+                if process.returncode is None:
+                    with suppress(ProcessLookupError):
+                        os.killpg(process.pid, signal.SIGKILL)
+                    await process.wait()
     except OSError as error:
         return CheckOutput(None, f"Cannot run {argv[0]}: {error.strerror}.")
-    assert process.stdout
-    tail = b""
+    return CheckOutput(code, tail.decode(errors="replace"))
+
+
+@contextmanager
+def _pipe_into(tail: bytearray) -> Iterator[int]:
+    """Unlike asyncio's own, it does not wait for a child that lingers, as ssh's master does."""
+    reader, writer = os.pipe()
+    os.set_blocking(reader, False)
+
+    def read() -> None:
+        with suppress(BlockingIOError):
+            tail.extend(os.read(reader, _LARGEST_PIPE))
+            del tail[:-MAX_OUTPUT]
+
+    loop = asyncio.get_running_loop()
+    loop.add_reader(reader, read)
     try:
-        while chunk := await process.stdout.read(MAX_OUTPUT):
-            tail = (tail + chunk)[-MAX_OUTPUT:]
-        return CheckOutput(await process.wait(), tail.decode(errors="replace"))
+        yield writer
+        read()
     finally:
-        if process.returncode is None:
-            with suppress(ProcessLookupError):
-                os.killpg(process.pid, signal.SIGKILL)
-            await process.wait()
+        loop.remove_reader(reader)
+        os.close(reader)
+        os.close(writer)

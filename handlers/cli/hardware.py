@@ -8,6 +8,7 @@ import click
 
 from bot import checks
 from bot import rma as packets
+from bot.config import BUILT_IN
 from bot.desk import repairing
 from bot.lifecycle import State
 from bot.model import Declined, Drain, Origin
@@ -47,8 +48,12 @@ def baseline(config: Config, nodes: str, timeout: float | None) -> None:
     wait_until(config, lambda store: all(map(_is_settled, now(store))), timeout)
     with reading_from(config) as store:
         _print_profiles(store, config, drains := now(store))
-    if failed := [each for each in drains if each.state is not State.RETURNED]:
-        raise Declined(some(list(map(_why, failed)), 10, " "))
+        problems = [
+            _oddities(store, config, each) if each.state is State.RETURNED else _why(each)
+            for each in drains
+        ]
+    if any(problems):
+        raise Declined(some(list(filter(None, problems)), 10, " "))
 
 
 def _is_settled(drain: Drain) -> bool:
@@ -60,6 +65,20 @@ def _why(drain: Drain) -> str:
     run = drain.failed_check
     cause = f"check {run.name}, {run.verdict}: {run.finding}" if run else drain.state.words
     return plain(f"{drain.node}: {cause}.")
+
+
+def _oddities(store: Store, config: Config, drain: Drain) -> str:
+    settings = config.clusters[drain.cluster]
+    expected = checks.expected_of(store, settings, drain.place, drain)
+    runs = {run.name: run for run in store.runs.at(drain.place) if run.drain_id == drain.id}
+    found = [
+        departure
+        for check in settings.checks
+        if check.name in BUILT_IN and check.name in runs
+        for departure in checks.departures(store, check, runs[check.name], expected)
+    ]
+    text = f"{drain.node} is back in service, but would not pass: {some(found, 3, '; ')}."
+    return text if found else ""
 
 
 def _print_profiles(store: Store, config: Config, drains: list[Drain]) -> None:

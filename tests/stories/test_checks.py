@@ -38,7 +38,7 @@ async def test_healthy_node_passes_all_six_with_the_dear_ones_last(world):
     ("difference", "finding"),
     [
         ({"driver": "570.1"}, "firmware failed: the node: driver is 570.1, expected 580.65"),
-        ({"fault": "missing-gpu"}, "GPU 7"),
+        ({"fault": "missing-gpu"}, "number of GPUs is 7, expected 8"),
         ({"fault": "remap-pending"}, "gpus failed"),
         ({"model": "A100"}, "model is"),
         ({"fault": "link-down"}, "nvlink failed"),
@@ -86,6 +86,57 @@ async def test_without_a_profile_it_says_how_to_get_one_and_pins_are_enough(star
     assert "fabric could not run: type 8xH100 has no profile; run `drainbot baseline`" in reason(
         world
     )
+
+
+async def pinned(start, checks, **pins):
+    world = await start(cluster={"checks": checks, "profiles": {"all": pins}})
+    await world.baseline("gpu01")
+    await world.drain()
+    return world
+
+
+@pytest.mark.parametrize(
+    ("pins", "fits"),
+    [
+        ({"power_limit": 700.0, "pcie_width": 16, "vbios": "96.00.bc", "gpu_model": "H100"}, True),
+        ({"power_limit": "700.00 W", "driver": 580}, True),
+        ({"vbios": "96.00.B"}, False),
+        ({"gpu_model": "H"}, False),
+        ({"driver": "580.0"}, False),
+        ({"power_limit": 70}, False),
+    ],
+)
+async def test_pin_may_leave_out_a_unit_but_not_half_a_word(start, pins, fits):
+    assert await returned(await pinned(start, ["firmware", "gpus"], **pins)) == fits
+
+
+async def test_pass_on_pins_alone_names_what_was_not_compared(start):
+    world = await start(cluster={"checks": ["firmware"], "profiles": {"all": {"driver": 580}}})
+    world.cluster.check_results = lambda node, command: CheckOutput(
+        0, output_of(command, node=node)
+    )
+    await world.drain()
+    assert await returned(world)
+    assert "no profile or pin for VBIOS, InfoROM" in world.thread()
+
+
+async def test_lost_gpu_is_named_even_when_the_scheduler_has_stopped_counting_it(start):
+    world = await pinned(start, ["gpus"], power_limit=700)
+    serial = world.store.placements.at(("train", "gpu01"))[7].part.serial
+    world.cluster.change("gpu01", gpus=7)
+    world.hardware["gpu01"] = {"fault": "missing-gpu"}
+    for _ in range(2):
+        assert not await returned(world)
+        assert f"expected 8; the GPU at 0000:8b:00 (serial {serial}) is missing" in reason(world)
+
+
+@pytest.mark.parametrize("sick", ["gpu18", "gpu19"])
+async def test_baseline_of_two_that_disagree_learns_from_the_better(start, sick):
+    world = await start(cluster=SIX)
+    world.hardware[sick] = {"fault": "port-down"}
+    await world.baseline("gpu[18-19]")
+    await world.drain()
+    assert await returned(world)
 
 
 async def test_baseline_goes_by_the_majority_and_keeps_a_faulty_node_out(start):

@@ -12,6 +12,9 @@ ACTIONS = {
     "reset": {"command": "nvidia-smi -r", "then_check": True},
     "reimage": {"run": [sys.executable, "-c", ECHO, "host={node}"]},
     "broken": {"run": ["/no/such/program"], "then_check": True},
+    "leaky": {"run": ["sh", "-c", "echo token=$SLACK_BOT_TOKEN."]},
+    "lingering": {"run": ["sh", "-c", "sleep 15 & echo started"], "timeout": "10s"},
+    "hanging": {"run": ["sleep", "60"], "timeout": "100ms"},
     "ticket": {"url": HOOK_URL, "repairs": False},
 }
 
@@ -73,6 +76,19 @@ async def test_program_gets_the_node_and_the_reason_as_plain_text(world):
     assert "Reimage is done (host=gpu01 $(bad) fan)" in world.thread()
 
 
+@pytest.mark.parametrize(
+    ("action", "outcome"),
+    [("leaky", "done (token=.)"), ("lingering", "done (started)"), ("hanging", "did not end")],
+)
+async def test_program_gets_no_secret_and_ends_with_its_own_exit_or_its_time_limit(
+    world, monkeypatch, action, outcome
+):
+    monkeypatch.setenv("SLACK_BOT_TOKEN", "secret")
+    await world.command(f"repair gpu01 {action}")
+    await world.wait("1m")
+    assert outcome in world.thread()
+
+
 async def test_webhook_that_repairs_nothing_leaves_cancel_open(world):
     await world.click("Ticket")
     assert [(hook["action"], hook["node"]) for hook in world.hooks] == [("ticket", "gpu01")]
@@ -103,6 +119,8 @@ async def test_packet_has_the_serial_of_a_gpu_that_is_gone_and_follows_one_that_
         "MET, by Xid 64",
         "evidence: pass",
         "gpus: fail",
+        "GPU 7 (MISSING from the latest reading)",
+        "signals: 1 of Xid 64",
     ):
         assert fact in packet
 
@@ -113,3 +131,18 @@ async def test_packet_has_the_serial_of_a_gpu_that_is_gone_and_follows_one_that_
     await world.command("rma gpu02")
     packet = world.slack.files[-1].data.decode()
     assert line in packet and "no longer in this node" in packet
+
+
+async def test_packet_knows_gpus_that_were_swapped_out_and_back_in(start):
+    world = await start(cluster={"checks": ["firmware"]})
+    await world.baseline("gpu01")
+    own = world.store.placements.at(("train", "gpu01"))[0].part
+    for hardware in ({"node": "loan"}, {}):
+        world.hardware["gpu01"] = hardware
+        await world.command("check gpu01")
+        await world.wait("1m")
+    assert f"GPU 0 is now serial {own.serial}" in world.thread()
+    await world.command("rma gpu01")
+    packet = world.slack.files[-1].data.decode()
+    assert f"Driver 580.65\nGPU 0: NVIDIA H100, PCI {own.pci}\n  serial {own.serial}" in packet
+    assert (packet.count("no longer in this node"), packet.count("running the checks")) == (8, 2)

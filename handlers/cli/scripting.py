@@ -13,7 +13,7 @@ from bot.digest import has_failed
 from bot.fleet import MAX_SELECTION
 from bot.ledger import Ledger
 from bot.lifecycle import State
-from bot.model import Declined, Drain, Place, Rolling
+from bot.model import RETURN, Declined, Drain, Place, Rolling
 from bot.prose import plain, some
 from bot.store import Store
 from handlers.cli.options import (
@@ -101,6 +101,11 @@ def wait(config: Config, nodes: str, goal: str, timeout: float | None) -> None:
 
 
 def _has_reached(drain: Drain, goal: str, held_rolls: set[int]) -> bool:
+    if drain.dry_run:
+        raise Declined(f"{drain.node} is in a dry run, so it is still in service, with its jobs.")
+    # It is about to be checked or put back, so neither its state nor its last failure will last.
+    if drain.state.is_open and (drain.ending or drain.next_steps[:1] == (RETURN,)):
+        return False
     if drain.state == goal:
         # In a roll that is held, no work may be begun on a node.
         return drain.roll_id not in held_rolls or bool(drain.repairs) or not drain.state.is_open
@@ -138,6 +143,8 @@ def _act(
     with ledger_of(config) as ledger:
         result = do(ledger, drains_at(ledger.store, _on_record(ledger.store, config, nodes)))
     _report(verb, result)
+    if result.passed_over:
+        raise click.exceptions.Exit(1)
 
 
 def _report(verb: str, result: Result) -> None:

@@ -5,9 +5,11 @@ The lab acts as the cluster's admin. The bot only ever gets the account in the s
 
 import itertools
 import json
+import os
 import re
 import select
 import shutil
+import signal
 import socket
 import socketserver
 import ssl
@@ -168,6 +170,15 @@ class KubeLab:
         lost = {"conditions": [{"type": "Ready", "status": "Unknown"}]}
         self.patch("Node", f"{name}/status", {"status": lost})
 
+    def finish_reboot(self, name):
+        self.patch("Node", f"{name}/status", {"status": {"nodeInfo": {"bootID": "a new boot"}}})
+
+    def freeze_controller(self):
+        self._signal_api_server(signal.SIGSTOP)
+
+    def thaw_controller(self):
+        self._signal_api_server(signal.SIGCONT)
+
     # The users' side. Keywords are those of `template`.
 
     def pod(self, name, node, *, wait=True, **shape):
@@ -219,6 +230,9 @@ class KubeLab:
         self.port = self._http.base_url.port
         self.kubectl("apply", "--validate=false", "-f", RBAC)
         self.token = self.kubectl("create", "token", "-n", "drainbot", "drainbot", "--duration=6h")
+
+    def _signal_api_server(self, number):
+        os.kill(int((self.directory / "kube-apiserver.pid").read_text()), number)
 
     def _metrics(self):
         return self._http.get("/metrics").text

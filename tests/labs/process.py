@@ -57,6 +57,7 @@ class BotProcess:
 
     def __init__(self, folder, clusters, *, slack=None, **tables):
         self.folder, self.process = folder, None
+        self.patience = 30
         self.config_file, self.database = folder / "drainbot.toml", folder / "drainbot.db"
         self.slack = Workspace()
         self.slack_server, self.slack_port = SlackServer(self.slack), free_port()
@@ -115,7 +116,7 @@ class BotProcess:
         env = self.env if subcommand == "serve" else BARE_ENV
         pipes = dict.fromkeys(("stdout", "stderr"), subprocess.PIPE)
         process = await self._spawn(subcommand, *words, env=env, **pipes)
-        out, err = await _finish(process, process.communicate())
+        out, err = await _finish(process, process.communicate(), self.patience)
         return subprocess.CompletedProcess(words, process.returncode, out.decode(), err.decode())
 
     async def records(self, subcommand):
@@ -184,11 +185,11 @@ class BotProcess:
         """Waits for `text` in the card's thread."""
         await self.until(lambda: text in self.thread(card))
 
-    async def until(self, condition, timeout=30):
+    async def until(self, condition, timeout=None):
         def transcript():
             return "\n---\n".join([self.log, *(each.content for each in self.slack.messages)])
 
-        return await until(condition, timeout, transcript)
+        return await until(condition, timeout or self.patience, transcript)
 
     async def _spawn(self, subcommand, *words, **options):
         self.config_file.write_text(to_toml(self.config), encoding="utf-8")
@@ -203,9 +204,9 @@ class BotProcess:
             return (await self.http.get("/healthz")).is_success
 
 
-async def _finish(process, ending):
+async def _finish(process, ending, timeout=30):
     try:
-        return await asyncio.wait_for(ending, 30)
+        return await asyncio.wait_for(ending, timeout)
     finally:
         if process.returncode is None:
             process.kill()

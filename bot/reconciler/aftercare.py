@@ -87,7 +87,6 @@ def _follow_job(this: Pass, move: Move, found: Whereabouts) -> None:
 def _hasten(this: Pass, move: Move) -> None:
     drains = [this.store.drains[drain_id] for drain_id in move.drain_ids]
     if not this.freeze(drains[0]) and abs(this.now - (move.hastened_at or 0)) >= SETTLING:
-        this.store.moves.change(move, hastened_at=this.now)
         this.send(Hasten(move, [drain.node for drain in drains if drain.state.is_ours]))
 
 
@@ -183,3 +182,7 @@ class Hasten(MoveStep):
 
     async def perform(self, scheduler: Scheduler, nodes: Sequence[Node]) -> None:
         await scheduler.hasten(self.move.work, self._without)
+
+    def note(self, this: Pass, move: Move) -> None:
+        """Only afterwards: it is safe to repeat, so a restart need not wait to send it."""
+        this.store.moves.change(move, hastened_at=this.now)

@@ -9,10 +9,13 @@ from bot.model import CheckOutput
 from tests.crashes.mortal import Mortal
 from tests.world import alert
 
+# Long enough for the bot to look once in vain. Each further look is the same points again.
+MOMENT = 0.2
+
 
 async def drain_and_return(world):
     job = world.cluster.submit(["gpu01", "gpu02"])
-    world.cluster.stop_seconds = world.cluster.check_seconds = 1
+    world.cluster.stop_seconds = world.cluster.check_seconds = MOMENT
     await world.alerts([alert("gpu01")])
     await world.wait("5s")
     await world.click("Approve")
@@ -27,7 +30,8 @@ async def drain_and_return(world):
 
 async def checkpoint_and_spare(world):
     world.cluster.requeue_delay = 120
-    job, waiting = world.trainer(saves_in="1s"), world.cluster.enqueue(1)
+    job, waiting = world.trainer(saves_in=None), world.cluster.enqueue(1)
+    job.on_signal = lambda _: world.storage.write("/shared/gpu01", MOMENT)
     await world.alerts([alert("gpu01")])
     await world.wait("5s")
     await world.click("Approve")
@@ -53,7 +57,7 @@ async def storm(world):
 
 
 async def reboot_and_fail_a_check(world):
-    world.cluster.reboot_seconds = 1
+    world.cluster.reboot_seconds = MOMENT
     world.cluster.check_results = lambda _, command: CheckOutput(int(command == "nhc"), "")
     await world.alerts([alert("gpu01")])
     await world.wait("5s")
@@ -65,7 +69,7 @@ async def reboot_and_fail_a_check(world):
 
 
 async def roll(world):
-    world.cluster.reboot_seconds = 1
+    world.cluster.reboot_seconds = MOMENT
     await world.survive(lambda: world.command("roll gpu[01-02] new driver action=reboot"))
     await world.wait("5s")
     await world.click("Approve")
@@ -113,7 +117,8 @@ def ending(world):
 @pytest.mark.parametrize("story", STORIES)
 async def test_crash_before_or_after_any_commit_or_call_changes_nothing(make_world, story):
     async def run(dies_at):
-        world = await make_world(Mortal, dies_at=dies_at, **STORIES[story]).start()
+        settings = {"nodes": 4, "poll": "10m"} | STORIES[story]
+        world = await make_world(Mortal, dies_at=dies_at, **settings).start()
         await story(world)
         await world.restart(after="2d")
         result = ending(world)

@@ -1,10 +1,12 @@
 """What a drain will do to a workload, and when. The reconciler and the card both ask here."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from bot import cost
 from bot.config import Policy
 from bot.cost import Saves
+from bot.lifecycle import State
 from bot.model import Drain, Move, Severity, Sighting, Way, policy_actor
 from bot.units import HOUR
 
@@ -39,6 +41,18 @@ def order_for(
     if extension and drain.severity is not Severity.CRITICAL and extension.at >= drain.approval.at:
         return replace(order, due=max(order.due, extension.until))
     return order
+
+
+def orders_for(move: Move, drains: Iterable[Drain], policy: Policy, now: float) -> list[Order]:
+    """One job may be on several nodes, each with a plan of its own."""
+    orders = (
+        order_for(drain, sighting, move, policy, now)
+        for drain in drains
+        if drain.state is State.DRAINING and not drain.ending
+        for sighting in drain.work or ()
+        if sighting.work.job == move.work.job
+    )
+    return [order for order in orders if order]
 
 
 def _as_planned(

@@ -4,7 +4,7 @@ from bot import cost
 from bot.ledger import Ledger
 from bot.lifecycle import State
 from bot.model import Declined, Drain, Extension, Move, Saved, Severity
-from bot.orders import order_for
+from bot.orders import orders_for
 from bot.prose import duration, when, who
 
 STEPS = 2
@@ -36,13 +36,8 @@ def more_time(ledger: Ledger, move: Move, asked_before: float) -> None:
     if move.extension and (total >= policy.max_extension or asked_before < total):
         most = f" That is the most there is ({duration(total)})." * (total >= policy.max_extension)
         raise Declined(f"It already has until {when(move.extension.until)}.{most}")
-    orders = [
-        order_for(drain, sighting, move, policy, ledger.now)
-        for drain in drains
-        for sighting in drain.work or ()
-        if sighting.work.job == move.work.job
-    ]
-    due = min((order.due for order in orders if order), default=ledger.now)
+    orders = orders_for(move, drains, policy, ledger.now)
+    due = min((order.due for order in orders), default=ledger.now)
     step = policy.max_extension / STEPS
     until = max(ledger.now, due, (move.checkpoint and move.checkpoint.due_by) or 0) + step
     extension = Extension(at=ledger.now, until=until, total=total + step)

@@ -6,7 +6,7 @@ from bot import cost
 from bot.cost import Saves
 from bot.desk.owners import confirm
 from bot.model import Checkpoint, Drain, Move, Node, Sighting, Told, Workload, revised
-from bot.orders import Order, protection
+from bot.orders import Order, orders_for, protection
 from bot.ports import Scheduler
 from bot.prose import clean, duration, literal, when
 from bot.reconciler import replacing
@@ -43,11 +43,14 @@ def _fate(this: Pass, drain: Drain, sighting: Sighting, move: Move, order: Order
     return "It will be stopped {moment}, losing what it has not saved."
 
 
-def forget_if_stale(this: Pass, move: Move, order: Order | None) -> None:
+def forget_if_stale(this: Pass, move: Move) -> None:
     """So that a job which was not moved after all is asked afresh when its time comes."""
     checkpoint, saved = move.checkpoint, move.saved
     is_extended = move.extension is not None and this.now <= move.extension.until
-    put_off = (order is None or order.due > this.now) and not is_extended
+    # The job is wanted off as soon as any one of its nodes says so.
+    drains = filter(None, map(this.drain_numbered, move.drain_ids))
+    orders = orders_for(move, drains, this.policy, this.now)
+    put_off = all(order.due > this.now for order in orders) and not is_extended
     if move.stops or this.is_busy_with(move.work.job):
         return
     if (saved and this.now - saved.at > SAVED_LASTS) or (

@@ -54,9 +54,7 @@ def _tend(this: Pass, drain: Drain, sighting: Sighting) -> Order | None:
         this.look_at(drain.node, work.ends_by)
     if move := this.moves.get(work.job):
         checkpoints.watch(this, move, work)
-        checkpoints.forget_if_stale(
-            this, move, order_for(drain, sighting, move, this.policy, this.now)
-        )
+        checkpoints.forget_if_stale(this, move)
     order = order_for(drain, sighting, move, this.policy, this.now)
     if order and not (work.replaceable or work.stopping):
         move = this.move_of(drain, work)

@@ -21,9 +21,10 @@ def run(this: Pass, drain: Drain, job: CheckJob, started_at: float | None, ended
     if not this.may_try(drain, hold.trouble):
         return
     asked_at = min(hold.tried_at, this.now)
+    # A start that lies ahead means that the clock was set back.
     if (
         started_at
-        and asked_at >= started_at
+        and not asked_at < started_at <= this.now
         and (due := this.next_look(started_at, asked_at)) > this.now
     ):
         this.look_at(drain.node, due)

@@ -169,7 +169,7 @@ class Pass:
 
     def next_look(self, waiting_since: float, after: float) -> float:
         """Look less often as a wait grows long, on a grid, so that many waits share one read."""
-        waited = max(after - waiting_since, 8 * QUICKEST_LOOK)
+        waited = max(abs(after - waiting_since), 8 * QUICKEST_LOOK)
         interval = min(2.0 ** math.floor(math.log2(waited / 8)), self.policy.poll)
         return (math.floor(after / interval + 1e-3) + 1) * interval
 

@@ -2,7 +2,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint bench lock
+.PHONY: demo test lint simulate teeth bench lock
 
 demo: $(READY) ## The real bot, a simulated fleet and a stand-in for Slack, in your browser
 	$(BIN)/drainbot demo $(ARGS)
@@ -15,6 +15,12 @@ lint: $(READY)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports --no-cache
+
+simulate: $(READY) ## Random histories on all cores: SEEDS=10000 of them, or SEED=N told in full
+	$(BIN)/python -m tests.simulation $(if $(SEEDS),--seeds $(SEEDS)) $(if $(SEED),--seed $(SEED)) $(ARGS)
+
+teeth: $(READY) ## Take each guard out once, in a copy of the tree, and see its test fail
+	$(BIN)/python -m tests.simulation.teeth $(ARGS)
 
 bench: $(READY) ## Measure against the real schedulers
 	$(BIN)/pytest -q -s -o python_files='bench_*.py' tests/bench $(ARGS)

@@ -138,6 +138,16 @@ class SimulatedCluster:
         self._advance()
         return self._view(self._nodes[name], name in self._occupants())
 
+    def names(self) -> list[str]:
+        return list(self._nodes)
+
+    def jobs(self) -> list[SimJob]:
+        self._advance()
+        return list(self._jobs.values())
+
+    def is_checking(self, name: str) -> bool:
+        return name in self._checks
+
     def is_open(self, name: str) -> bool:
         node = self._nodes[name]
         return node.responding and not node.out and name not in self._checks

@@ -1,0 +1,445 @@
+"""One random history: things happen and go wrong, then faults stop, then people tidy up."""
+
+import copy
+import itertools
+import logging
+import random
+import tempfile
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from pathlib import Path
+
+from bot.lifecycle import State
+from bot.model import PARKED, CheckOutput
+from bot.units import DAY, HOUR, MINUTE
+from integrations.simulated.slack.messages import Message, with_ids
+from integrations.slack.drawing import card_of
+from tests.crashes.mortal import Crash
+from tests.simulation.referee import BYSTANDER
+from tests.simulation.unruly import Unruly
+from tests.world import ADMIN, APPROVER, HOOK_URL, MEMBER, OTHER_APPROVER, OWNER, gpu_nodes
+
+STEPS = 40
+NODES = gpu_nodes(6, per_rack=3)
+RUDE = f"<!channel> <@{BYSTANDER}> @channel"
+ALERTS = (
+    ("warning", "GpuEccErrors", "ecc-single-bit"),
+    ("warning", "GpuHot", "thermal"),
+    ("critical", "NvlinkDown", "nvlink"),
+    ("critical", "GpuMissing", "missing-gpu"),
+)
+COMMANDS = (
+    *("{} fan " + RUDE, "cordon {} fan", "cancel {}", "cancel {}", "return {}", "check {}"),
+    *("return {} force fine", "retire {} dead", "done {}", "skip {}", "status {}"),
+)
+SLACK_ERRORS = ("ratelimited", "internal_error", "not_in_channel", "service_unavailable")
+# A minute at rest takes a handful of turns, and one with a new wait in it a few hundred.
+MOST_TURNS_IN_CALM = 3000
+
+
+class Failure(AssertionError):
+    def __init__(self, seed, cause, story):
+        replay = f"make simulate SEED={seed}"
+        super().__init__(f"seed {seed}: {type(cause).__name__}: {cause}; replay with `{replay}`")
+        self.story = story
+
+
+async def play(seed):
+    """Gives the history's world, or raises Failure."""
+    with tempfile.TemporaryDirectory() as folder, _errors_logged() as errors:
+        history = History(Path(folder), seed)
+        try:
+            await history.run()
+            if errors:
+                raise errors[0]
+        except Exception as error:
+            raise Failure(seed, error, history.world.story) from error
+        finally:
+            await history.world.stop()
+        return history.world
+
+
+@contextmanager
+def _errors_logged():
+    """A step or a handler that hits a bug logs it, and carries on."""
+    errors, handler = [], logging.Handler(logging.ERROR)
+    handler.emit = lambda record: record.exc_info and errors.append(record.exc_info[1])
+    logging.root.addHandler(handler)
+    try:
+        yield errors
+    finally:
+        logging.root.removeHandler(handler)
+
+
+def _site(dice):
+    pick = dice.choice
+    return {
+        "max_out": pick([1, 2, 3, 6]),
+        "max_out_per_rack": pick([None, None, 1, 2]),
+        "storm": {"nodes": pick([3, 10])},
+        "drain_deadline": pick(["1m", "1m", "4h"]),
+        "checkpoint_timeout": "1m",
+        "force_at_deadline": pick([False, False, True]),
+        "auto_cordon": pick([[], ["critical"]]),
+        "auto_approve": pick([[], [], ["critical"]]),
+        "poll": pick(["30s", "2m"]),
+        "cluster": {
+            "spares": pick(["", "gpu06", "gpu[05-06]"]),
+            "owners": {"dana": OWNER},
+            "checks": [
+                {"name": name, "command": name} for name in ("nhc", "burn")[: pick([0, 1, 2])]
+            ],
+            "evidence": pick([None, "dmesg"]),
+            "actions": {
+                "reboot": {"then_check": pick([False, True])},
+                "reset": {"command": "reset"},
+                "ticket": {"url": HOOK_URL, "repairs": False},
+            },
+        },
+    }
+
+
+class History:
+    def __init__(self, folder, seed):
+        self.dice = dice = random.Random(seed)
+        site = _site(dice)
+        self.world = world = Unruly(folder, dice, nodes=NODES, **site)
+        world.tell(f"site: {site}")
+        self.cluster, self.slack, self.referee = world.cluster, world.slack, world.referee
+        self.cluster.stop_seconds = dice.choice([0, 1.5])
+        self.cluster.check_seconds = dice.choice([0, 1.5])
+        self.cluster.reboot_seconds = dice.choice([0, 1.5])
+        self.cluster.requeue_delay = dice.choice([0, 120])
+        self.cluster.check_results = lambda *_: CheckOutput(int(dice.random() < 0.15), "")
+        self._numbers, self._firing, self._old_cards = itertools.count(1), [], []
+        self._favourite = dice.choice(NODES).name
+        weights = {
+            self.alert: 5, self.resolve: 1, self.storm: 0.5,
+            self.click: 11, self.click_old_card: 2, self.answer_as_owner: 1, self.get_past_it: 2,
+            self.command: 3, self.drain_a_job: 4, self.roll: 1, self.pause: 0.6,
+            self.start_job: 3, self.end_job: 1,
+            self.drain_by_hand: 1, self.resume_by_hand: 1, self.change_machine: 1,
+            self.wait: 7, self.jump: 1.5, self.crash: 2, self.break_slack: 1, self.outage: 0.4,
+        }  # fmt: skip
+        # Each history leaves some things out and has more of others, and so goes deeper.
+        spice = {act: dice.choice([0, 1, 1, 2]) for act in weights} | {self.click: 1, self.wait: 1}
+        self._acts = {act: weight * spice[act] for act, weight in weights.items()}
+
+    async def run(self):
+        world, dice = self.world, self.dice
+        await world.start()
+        for _ in range(3):
+            await self.start_job()
+        await self.alert()
+        world.mishap_rate = dice.choice([0, 0.05, 0.15, 0.3])
+        for act in dice.choices(list(self._acts), list(self._acts.values()), k=STEPS):
+            try:
+                await act()
+            except Crash:
+                await world.kill()
+            # Otherwise the next act comes before the bot has seen this one.
+            if dice.random() < 0.85:
+                await world.settle()
+                await world.let_calls_end(0.5)
+                await world.settle()
+            if dice.random() < 0.2:
+                await world.land(world.stragglers)
+            self.referee.read_slack()
+        await self.calm_down()
+        await self.tidy_up()
+
+    def _node(self):
+        names = self.cluster.names()
+        busy = [drain.node for drain in self.world.store.drains.open() if drain.node in names]
+        favourite = [self._favourite] * (self._favourite in names)
+        return self.dice.choice(self.dice.choice([names, busy or names, favourite or names]))
+
+    def _nodes(self):
+        return ",".join(sorted({self._node() for _ in range(self.dice.choice([1, 1, 2, 3]))}))
+
+    def _person(self):
+        return self.dice.choice([ADMIN, ADMIN, ADMIN, APPROVER, OTHER_APPROVER] * 2 + [MEMBER])
+
+    # Monitoring.
+
+    def _send(self, node, severity, name, **fields):
+        self.world.tell(f"{fields.get('status', 'firing')}: {severity} {name} on {node}")
+        self.world.receive(node, severity, name, summary=f"{name} {RUDE}", **fields)
+
+    async def alert(self, node=None):
+        severity, name, kind = self.dice.choice(ALERTS)
+        fields = {"kind": kind, "starts_at": _stamp(self.world.now)}
+        self._firing.append(((node or self._node(), severity, name), fields))
+        self._send(*self._firing[-1][0], **fields)
+
+    async def resolve(self):
+        if self._firing:
+            args, fields = self.dice.choice(self._firing)
+            self._send(*args, **fields, status=self.dice.choice(["resolved", "resolved", "firing"]))
+
+    async def storm(self):
+        for node in self.cluster.names()[:5]:
+            await self.alert(node)
+
+    # People.
+
+    async def _use(self, card, runs, user, wanted=None):
+        # The first button is the one that takes a drain further.
+        controls = self.dice.choice([card.controls[:1], card.controls])
+        block, control = self.dice.choice(_named(card, wanted) if wanted else controls)
+        option = self.dice.choice(control["options"]) if "options" in control else None
+        name, title = (option or control)["text"]["text"], card.content.splitlines()[0]
+        self.referee.note_act(user, card, runs)
+        for _ in range(self.dice.choice([1, 1, 1, 2])):
+            self.world.tell(f"{user} clicks {name!r} on {title[:70]!r}")
+            await self.slack.operate(user, card, block, control, option)
+        if name.endswith("…"):
+            await self.world.settle()
+            if self.slack.modal(user):
+                await self.slack.submit(user, {"reason": f"because {RUDE}"})
+            while self.slack.modal(user):
+                await self.slack.close(user)
+
+    async def click(self, wanted=None):
+        if not (cards := [post for post in self.slack.posts() if _named(post, wanted)]):
+            await self.world.wait("3s")
+            return
+        runs = list(self.referee.runs.values())
+        self._old_cards.append((copy.deepcopy(self.dice.choice(cards)), runs))
+        await self._use(*self._old_cards[-1], self._person(), wanted)
+
+    async def drain_a_job(self):
+        if running := [job for job in self.cluster.jobs() if job.nodes]:
+            nodes = self.dice.choice(running).nodes
+            await self._type(f"{','.join(nodes[: self.dice.choice([1, 2])])} noisy", MEMBER)
+            await self.world.settle()
+            await self.click({"approve", "replan"})
+
+    async def get_past_it(self):
+        await self.click({"force", "override", "take_over", "repair:reboot", "repair:reset"})
+
+    async def click_old_card(self):
+        if self._old_cards:
+            await self._use(*self.dice.choice(self._old_cards[-4:]), self._person())
+
+    async def answer_as_owner(self):
+        if asked := [message for message in self.slack.direct(OWNER) if message.controls]:
+            await self._use(self.dice.choice(asked[-2:]), (), OWNER)
+
+    async def _type(self, text, user=ADMIN):
+        self.world.tell(f"{user} types {text[:50]!r}")
+        self.referee.note_act(user)
+        await self.slack.command(user, text)
+
+    async def command(self):
+        await self._type(self.dice.choice(COMMANDS).format(self._nodes()), self._person())
+
+    async def roll(self):
+        how = self.dice.choice(
+            ["action=reboot", "action=reset at-once=2", "deadline=1m", "by=rack"]
+        )
+        await self._type(f"roll {self._nodes()} new driver {how}")
+
+    async def pause(self):
+        await self._type("resume" if self.world.store.pauses.current() else "pause incident")
+
+    # The cluster.
+
+    async def start_job(self):
+        dice, cluster = self.dice, self.cluster
+        free = [n for n in cluster.names() if cluster.is_open(n) and not cluster.node(n).busy]
+        marker = f"/shared/{next(self._numbers)}"
+        trainer = {"handshake": f"signal=USR1 marker={marker}"}
+        fields = dice.choice(
+            [{}, trainer, trainer, {"protected": "is interactive"}, {"replaceable": True}]
+        ) | {"age": dice.choice([60, 20 * HOUR]), "runs_for": dice.choice([None, None, 200])}
+        size = 1 if fields.get("replaceable") else dice.choice([1, 2])
+        if len(free) >= size:
+            job = cluster.submit(sorted(dice.sample(free, size)), **fields)
+        else:
+            job = cluster.enqueue(size, **fields)
+        self.world.tell(f"job {job.id} is {job.state} on {job.nodes}: {fields}")
+        save, nothing = lambda _: self.world.storage.write(marker, 1), lambda _: None
+        job.on_signal = dice.choice([save, save, save, cluster.requeue, nothing])
+
+    async def end_job(self):
+        if running := [job for job in self.cluster.jobs() if job.nodes]:
+            job = self.dice.choice(running)
+            end = self.dice.choice([self.cluster.finish, self.cluster.requeue])
+            self.world.tell(f"job {job.id}: {end.__name__}")
+            end(job)
+
+    async def drain_by_hand(self):
+        node, reason = self._node(), f"by hand {next(self._numbers)}"
+        self.world.tell(f"{node} is drained {reason}")
+        self.referee.note_reason(reason)
+        self.cluster.drain_by_hand(node, reason)
+
+    async def resume_by_hand(self):
+        self.world.tell(f"{(node := self._node())} is resumed by hand")
+        self.cluster.resume_by_hand(node)
+
+    async def change_machine(self):
+        node, what = self._node(), self.dice.choice(["replaced", "deleted", "silent or back"])
+        self.world.tell(f"{node} is {what}")
+        if what == "replaced":
+            self.cluster.replace(node)
+        elif what != "deleted":
+            self.cluster.change(node, responding=not self.cluster.node(node).responding)
+        elif len(self.cluster.names()) > 4:
+            self.cluster.remove(node)
+
+    # Time, and faults.
+
+    async def wait(self):
+        await self.world.wait(self.dice.choice(["1s", "3s", "3s", "12s", "35s", "70s"]))
+
+    async def jump(self):
+        await self.world.jump(self.dice.choice([-HOUR, -20, 2 * MINUTE, 11 * MINUTE, 5 * HOUR]))
+
+    async def crash(self):
+        if self.dice.random() < 0.7:
+            self.world.die_within(self.dice.randrange(30))
+        else:
+            await self.world.kill(self.dice.choice(["0s", "2m", "20m", "5h"]))
+
+    async def break_slack(self):
+        method = self.dice.choice(["chat.postMessage", "chat.update", "conversations.replies"])
+        error = self.dice.choice([*SLACK_ERRORS, "lost reply", "lost reply", "down or up"])
+        self.world.tell(f"Slack, {method}: {error}")
+        if error == "down or up":
+            self.slack.down = not self.slack.down
+        elif error == "lost reply":
+            self.slack.lose_next_reply(method)
+        else:
+            self.slack.fail_next(method, error, times=self.dice.choice([1, 3]))
+
+    async def outage(self):
+        self.cluster.down = not self.cluster.down
+        self.world.tell(f"the scheduler is {'down' if self.cluster.down else 'up'}")
+
+    # The end.
+
+    async def _let_time_pass(self, *leaps):
+        """Polls at rest are most of a history's cost, so the quiet stretches are leapt over."""
+        turns = self.world.turns
+        for leap in leaps:
+            await self.world.jump(leap)
+            await self.world.wait("15s")
+        assert self.world.turns - turns < MOST_TURNS_IN_CALM, "the bot is busy with nothing"
+
+    async def calm_down(self):
+        """Slack stays as it is, since no drain may need it."""
+        world = self.world
+        world.tell("faults stop")
+        world.mishap_rate, self.cluster.down = 0, False
+        world.die_within(None)
+        self.cluster.check_results = lambda *_: CheckOutput(0, "")
+        await world.land(world.timed_out)
+        await world.land(world.stragglers)
+        await world.let_calls_end()
+        for name in self.cluster.names():
+            self.cluster.change(name, responding=True)
+        await self._type("resume")
+        await self._let_time_pass(2 * MINUTE, 2 * HOUR)
+        for _ in range(12):
+            if not (stuck := list(filter(None, map(self._why_stuck, world.store.drains.open())))):
+                break
+            await self._let_time_pass(10 * MINUTE)
+        assert not stuck, stuck[0]
+        drained = {drain.node for drain in world.store.drains.open()}
+        for name in set(self.cluster.names()) - drained:
+            self._must_be_free(name)
+
+    def _why_stuck(self, drain):
+        if drain.node not in self.cluster.names():
+            return f"{drain.node} is deleted, and still {drain.state}"
+        node, state = self.cluster.node(drain.node), drain.state
+        closed = node.marked_by == drain.mark.request
+        repairing = drain.repair and drain.repair.is_running
+        at_rest = {
+            State.PROPOSED: not node.out or node.marked_by == PARKED.request,
+            State.QUEUED: "Queued" in drain.waiting and not node.out and self.referee.nodes_out(),
+            State.CORDONED: closed,
+            State.DRAINING: closed and node.busy and (drain.blocked or self._may_run_on(drain)),
+            State.OUT_OF_SERVICE: closed and not repairing,
+            State.VALIDATING: closed and node.busy and drain.waiting,
+            State.ADOPTED: node.out,
+        }[state]
+        if at_rest and not drain.ending and not self.cluster.is_checking(drain.node):
+            return ""
+        return f"{drain.node} is stuck in {state}: {drain.waiting or drain.blocked}, {node}"
+
+    def _may_run_on(self, drain):
+        moves = [move for move in self.world.store.moves.open("train") if move.extension]
+        until = max([drain.deadline_at or 0, *(move.extension.until for move in moves)])
+        return drain.deadline_at is None or self.world.now < until
+
+    def _must_be_free(self, name):
+        store, node = self.world.store, self.cluster.node(name)
+        seated = node.marked_by == PARKED.request and name in {s.node for s in store.seats.all()}
+        retired = name in store.retirements.of_cluster("train")
+        assert self.cluster.is_open(name) or seated or retired, f"no drain has {node}"
+
+    async def tidy_up(self):
+        world, store = self.world, self.world.store
+        world.tell("people tidy up")
+        self.slack.down = False
+        await self._let_slack_catch_up()
+        for drain in store.drains.open():
+            self._must_be_shown(drain)
+        for job in self.cluster.jobs():
+            self.cluster.finish(job)
+        for _ in range(12):
+            await self._let_time_pass(2 * MINUTE)
+            if not (store.drains.open() or store.rolls.open() or store.storms.raging()):
+                break
+            await self._close_everything()
+        await self._let_time_pass(DAY + HOUR)
+        await self._let_slack_catch_up()
+        left = [*store.drains.open(), *store.holds.all(), *store.moves.open("train")]
+        left += [*store.outbox.all(), *store.errands.all(), *store.rolls.open()]
+        left += self.cluster.rooms.values()
+        left += [card.content for card in world.cards() if card.buttons]
+        assert not left, f"left behind: {left[0]!r}"
+        for name in self.cluster.names():
+            self._must_be_free(name)
+        said, writes = len(self.slack.messages), len(self.cluster.writes)
+        await world.kill()
+        await world.wait("3s")
+        self.referee.read_slack()
+        assert (len(self.slack.messages), len(self.cluster.writes)) == (said, writes), (
+            "a restart acts"
+        )
+
+    async def _let_slack_catch_up(self):
+        for _ in range(20):
+            if self.world.store.outbox.all():
+                await self._let_time_pass(2 * MINUTE)
+
+    def _must_be_shown(self, drain):
+        request = self.world.store.requests[drain.request_id]
+        (card,) = [post for post in self.slack.posts() if post.ts == request.card_id]
+        blocks = card_of(self.world.bot, request, self.world.config.slack).blocks
+        buttons = Message("", "", blocks=with_ids(blocks)).buttons
+        assert card.buttons == buttons, f"{drain.node} has {card.buttons}, and not {buttons}"
+        assert "blocked" in card.content.lower() or not drain.blocked, f"unsaid: {drain.blocked}"
+
+    async def _close_everything(self):
+        self.referee.note_act(ADMIN)
+        for card in self.world.cards():
+            for label in sorted({"Dismiss", "Abort", "Deny"}.intersection(card.buttons)):
+                await self.slack.click(ADMIN, card, label)
+        for drain in self.world.store.drains.open():
+            untouched = drain.state in (State.PROPOSED, State.QUEUED)
+            await self._type(
+                f"cancel {drain.node}" if untouched else f"return {drain.node} force ok"
+            )
+
+
+def _named(card, wanted):
+    return [each for each in card.controls if not wanted or each[1]["action_id"] in wanted]
+
+
+def _stamp(moment):
+    return datetime.fromtimestamp(moment, UTC).isoformat()

@@ -1,0 +1,17 @@
+"""The first seeds of `make simulate`."""
+
+import pytest
+
+from tests.simulation.history import play
+
+SEEDS, BATCH = 200, 20
+
+
+@pytest.mark.parametrize("first", range(0, SEEDS, BATCH))
+async def test_rules_hold_in_random_histories_and_nothing_is_left_behind(first):
+    for seed in range(first, first + BATCH):
+        await play(seed)
+
+
+async def test_seed_always_tells_the_same_history():
+    assert (await play(1)).story == (await play(1)).story

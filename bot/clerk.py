@@ -15,6 +15,7 @@ from bot.worker import NEVER, Worker
 
 # Small enough that a click never waits long behind a flood of alerts.
 BATCH = 100
+BREATH, MOST_BREATHS = 0.005, 4
 RECHECK_UNREAD = 1.0
 LOOKUP_TIMEOUT = 5.0
 TIMERS = (reminders.expire, reminders.escalate, reminders.forget_old_signals, storms.remind)
@@ -39,7 +40,7 @@ class Clerk(Worker):
             self.spawn(self._ask_about(sorter.unknown_names))
         if len(signals) == BATCH:
             self._sorted_to = signals[-1].id
-            return 0
+            return await self._give_way()
         recheck = self.clock() + RECHECK_UNREAD if self._some_wait else NEVER
         if self._sorted_to:
             # Older signals may have become pending again behind the cursor.
@@ -48,9 +49,19 @@ class Clerk(Worker):
             recheck = min(recheck, self.clock() + RECHECK_UNREAD)
         self._sorted_to, self._some_wait = 0, False
         if releasing:
-            return 0
+            return await self._give_way()
         with self._books.open() as ledger:
             return min(recheck, *(timer(ledger) for timer in TIMERS))
+
+    async def _give_way(self) -> float:
+        """Between batches. A click takes many turns of the event loop, and an alert that is not
+        yet stored is at more risk than one that is not yet sorted."""
+        for _ in range(MOST_BREATHS):
+            self._woken.clear()
+            await asyncio.sleep(BREATH)
+            if not self._woken.is_set():
+                break
+        return 0
 
     def _holds_faults(self) -> bool:
         """A storm that ended just before a restart goes on once its cluster has been read."""

@@ -58,10 +58,11 @@ async def measure_fleet(size, make_bot, make_world):
         world.store._db.execute("PRAGMA synchronous = FULL")
         assert len(world.store.drains.open()) == len(out) + 5
         reconciler = world.bot.reconcilers["train"]
-        for _ in range(5):
-            reconciler.look_at_everything()
-            with ours.round():
-                await reconciler.turn()
+        for _ in range(3):
+            for _ in range(5):
+                reconciler.look_at_everything()
+                with ours.round():
+                    await reconciler.turn()
             with bare.round():
                 lab.run("sinfo", "-N")
     return ours, bare, peak

@@ -1,5 +1,7 @@
 """Automation, its limits, and what happens when many nodes alert together."""
 
+import asyncio
+
 import pytest
 
 from tests.world import APPROVER, MEMBER, alert, gpu_nodes
@@ -172,3 +174,16 @@ async def test_growing_storm_is_redrawn_seldom_and_ends_up_right_across_a_restar
     await world.wait("2s")
     assert "40 nodes held" in world.card().content
     assert world.card().edits <= 3
+
+
+async def test_senders_that_never_pause_do_not_keep_a_storm_from_being_seen(start):
+    world = await start(nodes=gpu_nodes(300))
+    for number in range(1, 301):
+        world.receive(f"gpu{number:02}")
+    sorting = asyncio.create_task(world.settle())
+    while not sorting.done() and world.store.signals.pending(0, 1):
+        world.receive("gpu01")
+        await asyncio.sleep(0)
+    await sorting
+    await world.wait("5s")
+    assert "300 nodes held" in world.card().content

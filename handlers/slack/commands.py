@@ -2,97 +2,23 @@
 
 import difflib
 import re
-from collections.abc import Callable
-from dataclasses import dataclass
 
 from bot import spares
-from bot.core import drains_at
 from bot.desk import closing, deciding, repairing, switches
 from bot.desk.rules import Result, require
 from bot.digest import compile_digest
-from bot.fleet import Fleet, Jobs
-from bot.ledger import Ledger
-from bot.model import Declined, Drain, Place, Role
-from bot.prose import count, duration, literal, shorten, some
+from bot.model import Declined, Place, Role
+from bot.prose import count, duration, literal
 from bot.units import parse_duration
+from handlers.slack import roll_commands
+from handlers.slack.calls import Call, Commands
 from handlers.slack.typing_aids import split_word
 from integrations.slack import reports
 from integrations.slack.blocks import Post, names, simple
 from integrations.slack.digest import draw_digest
 
 HISTORY_ROWS = 40
-
-
-@dataclass
-class Call:
-    """One command. Its words are taken off the front of `rest` as they are read."""
-
-    ledger: Ledger
-    fleet: Fleet
-    jobs: Jobs
-    slash: str
-    rest: str
-    usage: str = "NODES REASON"
-
-    def misuse(self, problem: str) -> Declined:
-        return Declined(f"{problem} Usage: {literal(f'{self.slash} {self.usage}')}")
-
-    def word(self, what: str) -> str:
-        word, self.rest = split_word(self.rest)
-        if not word:
-            raise self.misuse(f"Name the {what}.")
-        return word
-
-    def places(self) -> list[Place]:
-        return self.fleet.select(self.word("nodes"), self.jobs)
-
-    def one_place(self) -> Place:
-        name = self.word("node")
-        try:
-            places = self.fleet.select(name, self.jobs)
-        except Declined:
-            # A node that has been deleted still has its history.
-            if not (places := self.ledger.store.log.places_named(name)):
-                raise
-        self.end()
-        if len(places) > 1:
-            raise self.misuse(f"Name one node, not {some(['/'.join(place) for place in places])}.")
-        return places[0]
-
-    def drains(self) -> list[Drain]:
-        return drains_at(self.ledger.store, self.places())
-
-    def text(self, what: str = "reason") -> str:
-        if not self.rest:
-            raise self.misuse(f"A {what} is required: it goes in the log.")
-        return self.rest
-
-    def end(self) -> None:
-        if self.rest:
-            extra = literal(shorten(self.rest, 60))
-            raise self.misuse(
-                f"I did not expect {extra}, so nothing was done. Join nodes with commas."
-            )
-
-
-@dataclass(frozen=True)
-class Command:
-    usage: str
-    purpose: str
-    role: Role
-    run: Callable[[Call], Post]
-
-
-COMMANDS: dict[str, Command] = {}
-
-
-def command(
-    usage: str, purpose: str, role: Role = Role.APPROVER
-) -> Callable[[Callable[[Call], Post]], None]:
-    def register(run: Callable[[Call], Post]) -> None:
-        COMMANDS[usage.split()[0]] = Command(usage, purpose, role, run)
-
-    return register
+COMMANDS = Commands()
 
 
 def run(call: Call) -> Post:
@@ -119,7 +45,7 @@ def _report(template: str, result: Result) -> Post:
     return simple(*done, *result.passed_over)
 
 
-@command("status [NODES]", "What is out, why, and what it waits for", Role.MEMBER)
+@COMMANDS.add("status [NODES]", "What is out, why, and what it waits for", Role.MEMBER)
 def _status(call: Call) -> Post:
     store, drains = call.ledger.store, call.ledger.store.drains.open()
     mutes = store.mutes.active(call.ledger.now)
@@ -134,13 +60,13 @@ def _status(call: Call) -> Post:
     return reports.draw_status(drains, standings, mutes, reports.banners(store), call.ledger.now)
 
 
-@command("history NODE", "What has happened to a node", Role.MEMBER)
+@COMMANDS.add("history NODE", "What has happened to a node", Role.MEMBER)
 def _history(call: Call) -> Post:
     place = call.one_place()
     return reports.draw_history(place, call.ledger.store.log.latest_at(place, HISTORY_ROWS))
 
 
-@command("spares", "The pool of hot spares, and what it is worth", Role.MEMBER)
+@COMMANDS.add("spares", "The pool of hot spares, and what it is worth", Role.MEMBER)
 def _spares(call: Call) -> Post:
     ledger = call.ledger
     return reports.draw_spares(
@@ -151,7 +77,7 @@ def _spares(call: Call) -> Post:
     )
 
 
-@command("digest", "The past day", Role.MEMBER)
+@COMMANDS.add("digest", "The past day", Role.MEMBER)
 def _digest(call: Call) -> Post:
     ledger = call.ledger
     post = draw_digest(compile_digest(ledger.store, ledger.site.zone, ledger.now), with_list=False)
@@ -159,21 +85,21 @@ def _digest(call: Call) -> Post:
     return Post(post.text, post.plainer or post.blocks)
 
 
-@command("cordon NODES REASON", "Close to new work, and leave running work alone")
+@COMMANDS.add("cordon NODES REASON", "Close to new work, and leave running work alone")
 def _cordon(call: Call) -> Post:
     places = call.places()
     result = deciding.propose_and_cordon(call.ledger, call.fleet, places, call.text())
     return _report("Cordoning {}, if the limits allow. The card shows when it is done.", result)
 
 
-@command("cancel NODES", "Call a drain off, and put the node back unchecked")
+@COMMANDS.add("cancel NODES", "Call a drain off, and put the node back unchecked")
 def _cancel(call: Call) -> Post:
     drains = call.drains()
     call.end()
     return _report("Cancelled for {}.", closing.cancel(call.ledger, drains))
 
 
-@command("return NODES [force REASON]", "Run the checks and put back; an admin can force it")
+@COMMANDS.add("return NODES [force REASON]", "Run the checks and put back; an admin can force it")
 def _return(call: Call) -> Post:
     drains = call.drains()
     word, rest = split_word(call.rest)
@@ -188,7 +114,7 @@ def _return(call: Call) -> Post:
     )
 
 
-@command("check NODES", "Run the return checks on new nodes or spares")
+@COMMANDS.add("check NODES", "Run the return checks on new nodes or spares")
 def _check(call: Call) -> Post:
     places = call.places()
     call.end()
@@ -196,46 +122,46 @@ def _check(call: Call) -> Post:
     return _report("Checking {}, once empty. Progress is in the thread.", result)
 
 
-@command("repair NODES ACTION", "Reboot empty nodes, or run one of the site's actions")
+@COMMANDS.add("repair NODES ACTION", "Reboot empty nodes, or run one of the site's actions")
 def _repair(call: Call) -> Post:
     drains, action = call.drains(), call.word("action").lower()
     call.end()
     return _report("Started on {}.", repairing.repair(call.ledger, drains, action))
 
 
-@command("done NODES", "Say that the work on empty nodes is done, and start their checks")
+@COMMANDS.add("done NODES", "Say that the work on empty nodes is done, and start their checks")
 def _done(call: Call) -> Post:
     drains = call.drains()
     call.end()
     return _report("Checking {}.", repairing.done(call.ledger, drains))
 
 
-@command("rma NODE", "Upload the evidence packet for the vendor")
+@COMMANDS.add("rma NODE", "Upload the evidence packet for the vendor")
 def _rma(call: Call) -> Post:
     repairing.send_packet(call.ledger, place := call.one_place())
     return simple(f"Uploading the packet for {literal(place.node)} to the channel.")
 
 
-@command("takeover NODES", "Make someone else's drain ours")
+@COMMANDS.add("takeover NODES", "Make someone else's drain ours")
 def _take_over(call: Call) -> Post:
     drains = call.drains()
     call.end()
     return _report("Taking over {}.", deciding.take_over(call.ledger, drains))
 
 
-@command("retire NODES REASON", "Close the drain and leave the node out for good")
+@COMMANDS.add("retire NODES REASON", "Close the drain and leave the node out for good")
 def _retire(call: Call) -> Post:
     return _report("Retired {}.", closing.retire(call.ledger, call.drains(), call.text()))
 
 
-@command("note NODES TEXT", "Add a note or a ticket number")
+@COMMANDS.add("note NODES TEXT", "Add a note or a ticket number")
 def _note(call: Call) -> Post:
     places = call.places()
     deciding.note_on(call.ledger, places, call.text("text"))
     return simple(f"Noted on {names([place.node for place in places])}.")
 
 
-@command("mute ALERT [NODES] DURATION", "Propose nothing for an alert, by its name or kind")
+@COMMANDS.add("mute ALERT [NODES] DURATION", "Propose nothing for an alert, by its name or kind")
 def _mute(call: Call) -> Post:
     name = call.word("alert")
     match = re.fullmatch(
@@ -255,7 +181,7 @@ def _mute(call: Call) -> Post:
     return simple(f"Muted {literal(name)} on {where} for {duration(seconds)}.")
 
 
-@command("unmute ALERT [NODES]", "Lift a mute; `all` lifts every one")
+@COMMANDS.add("unmute ALERT [NODES]", "Lift a mute; `all` lifts every one")
 def _unmute(call: Call) -> Post:
     name = call.word("alert")
     places = call.places() if call.rest else [switches.EVERYWHERE]
@@ -263,13 +189,13 @@ def _unmute(call: Call) -> Post:
     return simple(f"Lifted {count(lifted, 'mute')}.")
 
 
-@command("pause REASON", "Stop all changes to clusters")
+@COMMANDS.add("pause REASON", "Stop all changes to clusters")
 def _pause(call: Call) -> Post:
     switches.pause(call.ledger, call.text())
     return simple("Paused. No cluster is changed until you resume.")
 
 
-@command("resume", "Start them again")
+@COMMANDS.add("resume", "Start them again")
 def _resume(call: Call) -> Post:
     if call.rest:
         # To a batch admin, "resume gpu01" means that node.
@@ -280,7 +206,10 @@ def _resume(call: Call) -> Post:
     return simple("Resumed.")
 
 
-@command("help", "This list", Role.MEMBER)
+COMMANDS.update(roll_commands.COMMANDS)
+
+
+@COMMANDS.add("help", "This list", Role.MEMBER)
 def _help(call: Call) -> Post:
     usages = [("NODES REASON", "Propose a drain"), ("", "The same, as a form")]
     usages += [

@@ -9,10 +9,11 @@ from bot.fleet import NotRead, suggest
 from bot.model import RETIRE, Place, Plan, Recipe, Way
 from bot.prose import literal
 from bot.units import parse_duration
-from handlers.slack.commands import Call, command
+from handlers.slack.calls import Call, Commands
 from handlers.slack.typing_aids import split_word
 from integrations.slack.blocks import Post, names, simple
 
+COMMANDS = Commands()
 _OPTION = re.compile(r"(?<!\S)[-–—]*([A-Za-z][\w-]*)=(\S*)")
 _TARGETS = ("driver", "vbios", "inforom")
 
@@ -86,14 +87,16 @@ def _places(call: Call) -> list[Place]:
     return [Place(name, node) for name in clusters for node in call.fleet.nodes[name]]
 
 
-@command("roll NODES REASON", "Propose rolling maintenance; at-once=, action=, driver=…")
+@COMMANDS.add("roll NODES REASON", "Propose rolling maintenance; at-once=, action=, driver=…")
 def _roll(call: Call) -> Post:
     places, recipe = _places(call), _recipe(call)
     rolls.propose(call.ledger, call.fleet, places, call.text(), recipe)
     return simple("The plan is on its way to the channel.")
 
 
-@command("shrink COUNT NODES REASON", "Propose retiring the COUNT nodes that are cheapest to empty")
+@COMMANDS.add(
+    "shrink COUNT NODES REASON", "Propose retiring the COUNT nodes that are cheapest to empty"
+)
 def _shrink(call: Call) -> Post:
     try:
         number = _number(call.word("count"))
@@ -104,7 +107,7 @@ def _shrink(call: Call) -> Post:
     return simple("The plan is on its way to the channel.")
 
 
-@command("skip NODES", "Leave nodes out of their roll")
+@COMMANDS.add("skip NODES", "Leave nodes out of their roll")
 def _skip(call: Call) -> Post:
     places = call.places()
     call.end()

@@ -5,7 +5,8 @@ from slack_bolt.async_app import AsyncAck, AsyncApp
 from bot.fleet import JobNotRead, Jobs, NotRead
 from bot.model import Declined, Errand
 from bot.worker import NEVER, Worker
-from handlers.slack import commands, roll_commands  # noqa: F401 (it adds its commands)
+from handlers.slack import commands
+from handlers.slack.calls import Call
 from handlers.slack.desk import Body, SlackDesk, attempt
 from handlers.slack.typing_aids import tidy
 from integrations.slack.blocks import Post, simple
@@ -30,9 +31,7 @@ def _answer(desk: SlackDesk, body: Body) -> Post | None:
         return None
     try:
         with desk.bot.books.open(actor) as ledger:
-            return commands.run(
-                commands.Call(ledger, desk.bot.fleet, {}, desk.settings.command, text)
-            )
+            return commands.run(Call(ledger, desk.bot.fleet, {}, desk.settings.command, text))
     except NotRead:
         with desk.bot.books.open(actor) as ledger:
             ledger.store.errands.add(
@@ -70,7 +69,5 @@ class Errands(Worker):
     def _commit(self, errand: Errand, jobs: Jobs) -> Post:
         with self._bot.books.open(self._desk.roster.actor(errand.actor)) as ledger:
             ledger.store.errands.remove(errand)
-            call = commands.Call(
-                ledger, self._bot.fleet, jobs, self._desk.settings.command, errand.text
-            )
+            call = Call(ledger, self._bot.fleet, jobs, self._desk.settings.command, errand.text)
             return commands.run(call)

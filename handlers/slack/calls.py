@@ -1,0 +1,84 @@
+"""A command as it was typed, and the table that says what a command is."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from bot.core import drains_at
+from bot.fleet import Fleet, Jobs
+from bot.ledger import Ledger
+from bot.model import Declined, Drain, Place, Role
+from bot.prose import literal, shorten, some
+from handlers.slack.typing_aids import split_word
+from integrations.slack.blocks import Post
+
+
+@dataclass
+class Call:
+    """One command. Its words are taken off the front of `rest` as they are read."""
+
+    ledger: Ledger
+    fleet: Fleet
+    jobs: Jobs
+    slash: str
+    rest: str
+    usage: str = "NODES REASON"
+
+    def misuse(self, problem: str) -> Declined:
+        return Declined(f"{problem} Usage: {literal(f'{self.slash} {self.usage}')}")
+
+    def word(self, what: str) -> str:
+        word, self.rest = split_word(self.rest)
+        if not word:
+            raise self.misuse(f"Name the {what}.")
+        return word
+
+    def places(self) -> list[Place]:
+        return self.fleet.select(self.word("nodes"), self.jobs)
+
+    def one_place(self) -> Place:
+        name = self.word("node")
+        try:
+            places = self.fleet.select(name, self.jobs)
+        except Declined:
+            # A node that has been deleted still has its history.
+            if not (places := self.ledger.store.log.places_named(name)):
+                raise
+        self.end()
+        if len(places) > 1:
+            raise self.misuse(f"Name one node, not {some(['/'.join(place) for place in places])}.")
+        return places[0]
+
+    def drains(self) -> list[Drain]:
+        return drains_at(self.ledger.store, self.places())
+
+    def text(self, what: str = "reason") -> str:
+        if not self.rest:
+            raise self.misuse(f"A {what} is required: it goes in the log.")
+        return self.rest
+
+    def end(self) -> None:
+        if self.rest:
+            extra = literal(shorten(self.rest, 60))
+            raise self.misuse(
+                f"I did not expect {extra}, so nothing was done. Join nodes with commas."
+            )
+
+
+@dataclass(frozen=True)
+class Command:
+    usage: str
+    purpose: str
+    role: Role
+    run: Callable[[Call], Post]
+
+
+class Commands(dict[str, Command]):
+    """By their first word."""
+
+    def add(
+        self, usage: str, purpose: str, role: Role = Role.APPROVER
+    ) -> Callable[[Callable[[Call], Post]], None]:
+        def register(run: Callable[[Call], Post]) -> None:
+            self[usage.split()[0]] = Command(usage, purpose, role, run)
+
+        return register

@@ -11,7 +11,7 @@ from zoneinfo import ZoneInfo
 from bot import export
 from bot.ledger import Ledger
 from bot.lifecycle import State
-from bot.model import Actor, Channel, Drain, Letter, Phase, Place, Rolling, Seated
+from bot.model import DONE, Actor, Channel, Drain, Letter, Phase, Place, Rolling, Seated, Severity
 from bot.offenders import RECENT
 from bot.prose import who
 from bot.store import Store
@@ -47,6 +47,10 @@ class Digest:
     unanswered: list[Drain]
     blocked: list[Drain]
     failed: list[Drain]
+    held_up: list[Drain]
+    """Critical, and queued."""
+    by_hand: list[Drain]
+    """Empty, and waiting for a person's work and Done."""
     long_out: list[Drain]
     low_pools: list[tuple[str, int, int]]
     """Each cluster, with its parked spares and its seats."""
@@ -61,11 +65,13 @@ class Digest:
     saved: float
     """GPU-hours that confirmed checkpoints kept from being lost."""
     per_day: dict[date, int]
+    dry_run: bool
+    """Some of its drains were only pretended."""
 
     @property
     def needs_a_person(self) -> bool:
-        waiting = (self.unanswered, self.blocked, self.failed, self.long_out)
-        return any((*waiting, self.low_pools, self.stalled))
+        waiting = (self.unanswered, self.blocked, self.failed, self.held_up, self.by_hand)
+        return any((*waiting, self.long_out, self.low_pools, self.stalled))
 
     @property
     def idle_gpu_hours(self) -> float:
@@ -108,6 +114,8 @@ def compile_digest(
         unanswered=[drain for drain in now_open if is_unanswered(drain)],
         blocked=[drain for drain in now_open if drain.blocked],
         failed=failed,
+        held_up=list(filter(is_held_up, now_open)),
+        by_hand=list(filter(awaits_done, now_open)),
         long_out=[
             d for d in still_out if until - (d.out_since or until) >= LONG_OUT and d not in failed
         ],
@@ -124,6 +132,7 @@ def compile_digest(
         per_day={
             (day := today - timedelta(back)): days[day] for back in reversed(range(CHART_DAYS))
         },
+        dry_run=any(drain.dry_run for drain in drains),
     )
 
 
@@ -141,6 +150,14 @@ def is_unanswered(drain: Drain) -> bool:
 
 def has_failed(drain: Drain) -> bool:
     return bool(drain.failed_check or (drain.repair and drain.repair.phase is Phase.FAILED))
+
+
+def is_held_up(drain: Drain) -> bool:
+    return drain.state is State.QUEUED and drain.severity is Severity.CRITICAL
+
+
+def awaits_done(drain: Drain) -> bool:
+    return drain.state is State.OUT_OF_SERVICE and DONE in drain.next_steps and bool(drain.repairs)
 
 
 def _low_pools(store: Store) -> list[tuple[str, int, int]]:
@@ -192,6 +209,7 @@ COLUMNS = ("what", "cluster", "node", "state", "reason", "out_since", "idle_gpu_
 def as_csv(digest: Digest) -> str:
     lists = {
         "unanswered": digest.unanswered,
+        "queued": digest.held_up,
         "drained": digest.taken_out,
         "back in service": digest.put_back,
         "still out": digest.still_out,

@@ -7,7 +7,8 @@ ends soonest, and no node waits for the rest of a batch.
 import heapq
 import math
 import random
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from statistics import median
 
@@ -16,6 +17,8 @@ from bot.config import Policy
 from bot.cost import Saves
 from bot.model import Forecast, Node, Plan, Recipe, Way, Workload
 from bot.units import HOUR
+
+ENOUGH_JOBS = 32
 
 
 @dataclass(frozen=True)
@@ -30,10 +33,37 @@ class Candidate:
     moves: bool = False
     rack: str = ""
     gpu_hours: float = 0
+    early: float = 0
+    """How much sooner than `wait` that job is likely to end."""
+
+    @property
+    def likely(self) -> float:
+        return self.wait - self.early
+
+
+def longest_run(work: Iterable[Workload], now: float) -> float | None:
+    """Limits are often loose, but among many jobs the oldest shows how long any really runs.
+
+    It shows nothing if it is young beside the usual limit, as after a cluster's restart.
+    """
+    spans = {
+        each.job: (now - each.started_at, each.ends_by - each.started_at)
+        for each in work
+        if each.started_at and each.ends_by
+    }.values()
+    if len(spans) < ENOUGH_JOBS:
+        return None
+    oldest = max(age for age, _ in spans)
+    return oldest if median(limit for _, limit in spans) < 1.5 * oldest else None
 
 
 def candidate(
-    node: Node, work: Sequence[Workload], plan: Plan, policy: Policy, now: float
+    node: Node,
+    work: Sequence[Workload],
+    plan: Plan,
+    policy: Policy,
+    now: float,
+    longest: float | None = None,
 ) -> Candidate:
     jobs = [each for each in work if not each.replaceable]
     if not jobs:
@@ -41,16 +71,18 @@ def candidate(
     last = max(jobs, key=lambda each: _wait(each, plan, policy, now))
     wait, moves = _wait(last, plan, policy, now), _moves(last, plan)
     length = (last.ends_by or 0) - (last.started_at or now)
+    left = longest - (now - last.started_at) if longest and last.started_at and last.ends_by else 0
     stall = policy.checkpoint_time + policy.restart_time
     moving = sum((each.gpus or node.gpus) * stall for each in jobs if _moves(each, plan))
     return Candidate(
         node=node.name,
         wait=wait,
-        cycle=length if length > 0 and not moves else 0,
+        cycle=length if length > 0 and not moves and wait != plan.deadline else 0,
         job=last.job,
         moves=moves,
         rack=node.rack,
         gpu_hours=(max(node.gpus, 1) * wait + moving) / HOUR,
+        early=wait - left if 0 < left < wait else 0,
     )
 
 
@@ -71,16 +103,24 @@ def _wait(work: Workload, plan: Plan, policy: Policy, now: float) -> float:
 def groups(candidates: Sequence[Candidate], *, by_rack: bool) -> list[list[Candidate]]:
     """The nodes that are best taken together, the soonest empty first."""
     found: dict[str, list[Candidate]] = {}
-    for each in sorted(candidates, key=lambda each: (each.wait, each.node)):
+    for each in sorted(candidates, key=lambda each: (each.likely, each.node)):
         key = f"rack {each.rack}" if by_rack else f"job {each.job}" if each.job else each.node
         found.setdefault(key, []).append(each)
-    return sorted(found.values(), key=lambda group: group[-1].wait)
+    return sorted(found.values(), key=lambda group: group[-1].likely)
 
 
 def width(recipe: Recipe, slots: int, used_by_others: int) -> int:
     """A tenth of the slots is left for real faults: at least one, unless there is only one."""
     free = slots - used_by_others - (max(1, slots // 10) if slots > 1 else 0)
     return max(0, min(free, recipe.at_once or free))
+
+
+def rack_room(policy: Policy, racks: Iterable[str]) -> int | None:
+    """How many nodes in these racks, one name for each node, the rack limits let out at once."""
+    if not (policy.max_out_per_rack or policy.max_racks_out) or "" in (sizes := Counter(racks)):
+        return None
+    largest = sizes.most_common(policy.max_racks_out)
+    return sum(min(size, policy.max_out_per_rack or size) for _, size in largest)
 
 
 def simulate(candidates: Sequence[Candidate], at_once: int, work: float, *, canary: bool) -> float:
@@ -110,18 +150,27 @@ def forecast(
     now: float,
     *,
     canary: bool,
+    longest: float | None,
 ) -> Forecast:
+    allowed = rack_room(policy, (each.rack for each in candidates)) or 2 * at_once
+
     def seconds(found: Sequence[Candidate], at_once: int) -> float:
+        at_once = max(min(at_once, allowed), 1)
         if not recipe.by_rack:
-            return simulate(found, max(at_once, 1), recipe.work, canary=canary)
-        racks = [max(rack, key=lambda each: each.wait) for rack in groups(found, by_rack=True)]
-        return simulate(racks, 1, recipe.work, canary=False)
+            return simulate(found, at_once, recipe.work, canary=canary)
+        size = min(at_once, policy.max_out_per_rack or at_once)
+        batches = [
+            max(rack[start : start + size], key=lambda each: each.wait)
+            for rack in groups(found, by_rack=True)
+            for start in range(0, len(rack), size)
+        ]
+        return simulate(batches, 1, recipe.work, canary=False)
 
     deadline = policy.drain_deadline
     hurried = [replace(c, wait=deadline, cycle=0) if c.wait > deadline else c for c in candidates]
     return Forecast(
         at=now,
-        at_once=at_once,
+        at_once=min(at_once, allowed),
         seconds=seconds(candidates, at_once),
         open_ended=sum(each.wait == math.inf for each in candidates),
         idle=sum(not each.wait for each in candidates),
@@ -129,6 +178,7 @@ def forecast(
         wider=seconds(candidates, 2 * at_once),
         with_deadline=seconds(hurried, at_once),
         gpu_hours=sum(each.gpu_hours for each in candidates if each.wait < math.inf),
+        longest=longest,
     )
 
 

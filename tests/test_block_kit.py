@@ -7,14 +7,20 @@ import pytest
 import slackblocks
 
 from bot.lifecycle import State
+from bot.model import CheckOutput, Rolling
+from handlers.config import DigestSettings
+from handlers.schedule import queue_digest
 from integrations.slack.card import HEADINGS
 from integrations.slack.forms import ASKING, PROPOSE
-from tests.world import ADMIN, World
+from tests.world import ADMIN, APPROVER, MEMBER, OWNER, World, alert
 
 # Both are builders, so each JSON object is fed to its constructor.
 BUILDERS = {
     "message": (blockkit.Message, lambda **keys: slackblocks.Message("C0123456789", **keys)),
     "modal": (blockkit.Modal, slackblocks.ModalView),
+    "home": (blockkit.Home, slackblocks.HomeTabView),
+    "header": (blockkit.Header, slackblocks.HeaderBlock),
+    "divider": (blockkit.Divider, slackblocks.DividerBlock),
     "section": (blockkit.Section, slackblocks.SectionBlock),
     "context": (blockkit.Context, slackblocks.ContextBlock),
     "actions": (blockkit.Actions, slackblocks.ActionsBlock),
@@ -110,8 +116,65 @@ async def tour(world):
     await world.command("retire gpu09 replaced")
 
 
-@pytest.mark.parametrize("library", LIBRARIES)
-async def test_every_kind_of_card_and_form_passes(make_world, library):
+async def wider_tour(world):
+    """A checkpoint and a spare, a roll in each of its states, a storm, the digest and Home."""
+    queue_digest(world.bot.books, DigestSettings())
+    world.trainer(name=LONG[:900])
+    await world.drain("gpu01")
+    await world.wait("1m")
+    await world.command(f"note gpu01 OPS-1 {LONG}")
+
+    for answer in ("Deny", "Approve"):
+        await world.command(f"shrink 2 gpu[03-08] {LONG}")
+        await world.click(answer)
+    world.cluster.submit(["gpu11"])
+    await world.command(f"roll gpu[09-12] deadline=1d {LONG}")
+    card = world.card()
+    for label in ("Approve", "Done", "Pause", "Resume"):
+        await world.click(label, card)
+    world.cluster.check_results = lambda *_: CheckOutput(1, LONG)
+    await world.click("Done", card)
+    await world.command("roll gpu13 unanswered")
+    await world.alerts([alert(f"gpu{n}", summary=LONG) for n in range(20, 35)])
+    await world.wait("1m")
+    for user in (APPROVER, MEMBER):
+        await world.slack.open_home(user)
+        await world.settle()
+    await world.click("Dismiss", world.card("storm"))
+    await world.click("Abort", card)
+    await world.restart(after="25h")
+    queue_digest(world.bot.books, DigestSettings())
+    for text in ("spares", "status", "digest"):
+        await world.command(text)
+
+
+async def test_rolls_storms_owners_messages_the_digest_and_home_pass(make_world):
+    cluster = {
+        "checks": [{"name": "nhc", "command": "nhc"}],
+        "spares": "gpu40",
+        "owners": {"dana": OWNER},
+    }
+    world = make_world(Recording, nodes=40, cluster=cluster)
+    await wider_tour(await world.start())
+
+    texts = "\n".join(message["text"] for message in world.shown)
+    assert [s for s in Rolling if f": {s}*" not in texts] == [Rolling.PROPOSED]
+    assert "Alert storm" in texts and "Daily digest" in texts and world.slack.direct(OWNER)
+    assert "if approved: asked to checkpoint" in str(world.shown)
+    assert {form["type"] for form in world.forms} == {"home"}
+    judge_all(world)
+
+
+def judge_all(world):
+    private = [{"text": each.text, "blocks": each.blocks} for each in world.slack.ephemerals]
+    for payload in (*world.shown, *private, *world.forms):
+        # Only the stand-in for Slack judges the chart, which is newer than blockkit.
+        blocks = [block for block in payload["blocks"] if block["type"] != "data_visualization"]
+        for library in LIBRARIES:
+            judge(payload | {"blocks": blocks}, library)
+
+
+async def test_every_kind_of_card_and_form_passes(make_world):
     checks = [{"name": "nhc", "command": "nhc"}]
     world = make_world(Recording, max_out=1, poll="1m", cluster={"checks": checks})
     world.cluster.check_seconds = 60
@@ -120,9 +183,7 @@ async def test_every_kind_of_card_and_form_passes(make_world, library):
     texts = "\n".join(message["text"] for message in world.shown)
     assert [s for s in State if HEADINGS[s][1].partition("{}")[2] + "*" not in texts] == []
     assert {form["callback_id"] for form in world.forms} == {PROPOSE, *(a.value for a in ASKING)}
-    private = [{"text": each.text, "blocks": each.blocks} for each in world.slack.ephemerals]
-    for payload in (*world.shown, *private, *world.forms):
-        judge(payload, library)
+    judge_all(world)
 
 
 @pytest.mark.parametrize("library", LIBRARIES)

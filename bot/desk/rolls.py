@@ -124,7 +124,7 @@ def abort(ledger: Ledger, roll: Roll) -> None:
     for drain in drains_of(ledger.store, roll):
         if is_untouched(drain):
             closing.cancel(ledger, [drain])
-        else:
+        elif not drain.ending:
             ledger.give_own_card(drain)
     settle(ledger, roll, Rolling.ABORTED, f"Aborted by {who(ledger.actor.id)}.")
 
@@ -162,7 +162,7 @@ def leave_out(ledger: Ledger, roll: Roll, nodes: Sequence[str], why: str) -> Non
 def settle(ledger: Ledger, roll: Roll, state: Rolling, text: str, *, urgent: bool = False) -> Roll:
     is_over = state in (Rolling.FINISHED, Rolling.ABORTED, Rolling.DENIED, Rolling.EXPIRED)
     closed_at = ledger.now if is_over else None
-    ledger.store.rolls.change(roll, state=state, said=text, seen="", closed_at=closed_at)
+    ledger.store.rolls.change(roll, state=state, said=text, seen="", read_at=0, closed_at=closed_at)
     ledger.log_event(f"roll_{state}", roll.reason, Place(roll.cluster, ""))
     if text:
         ledger.say_in(roll.request_id, f"roll_{state}", text, urgent=urgent)

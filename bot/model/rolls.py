@@ -7,6 +7,9 @@ from pydantic import BaseModel
 from bot.model.drains import DONE, Consent, Plan
 from bot.units import MINUTE
 
+HELD_UP = "It is held up, since "
+"""How `Roll.said` starts while a running roll may change nothing."""
+
 
 class Rolling(StrEnum):
     PROPOSED = "proposed"
@@ -50,6 +53,8 @@ class Forecast(BaseModel, frozen=True):
     """`seconds`, if jobs were stopped at the cluster's usual deadline."""
     gpu_hours: float
     """What emptying the nodes costs, if all were closed now."""
+    longest: float | None = None
+    """How long the cluster's jobs run at most, as judged when the roll was planned."""
 
 
 class Roll(BaseModel):
@@ -76,5 +81,10 @@ class Roll(BaseModel):
     seen: str = ""
     """The slots, when its nodes' work was last read."""
     read_at: float = 0
+    """When the forecast was made; 0 if something has outdated it."""
     dry_run: bool = False
     closed_at: float | None = None
+
+    @property
+    def is_held_up(self) -> bool:
+        return self.said.startswith(HELD_UP)

@@ -1,5 +1,6 @@
 """Give each node of a roll its turn. From there on it is a drain like any other."""
 
+import math
 from collections.abc import Sequence
 
 from bot import rolling
@@ -7,7 +8,8 @@ from bot.desk.rolls import leave_out, settle
 from bot.lifecycle import State
 from bot.limits import Slots
 from bot.model import RETIRE, RETURN, Actor, Drain, Phase, Role, Roll, Rolling, Sighting, revised
-from bot.prose import count, duration
+from bot.model.rolls import HELD_UP
+from bot.prose import count, duration, who
 from bot.reconciler.admission import count_slots
 from bot.reconciler.passes import Pass
 from bot.rolling import Candidate
@@ -20,6 +22,8 @@ FAILURES_TO_HALT = 2
 def advance(this: Pass, *, whole: bool) -> None:
     for roll in this.rolls:
         take_stock(this, roll)
+        if retired := [node for node in roll.pending if node in this.retired]:
+            leave_out(this.ledger, roll, retired, "is retired")
         if whole and (gone := [node for node in roll.pending if node not in this.nodes]):
             leave_out(this.ledger, roll, gone, "has left the cluster")
         opened_at = this.store.requests[roll.request_id].opened_at
@@ -74,8 +78,14 @@ def _interruption(drain: Drain) -> str:
 
 def _go_on(this: Pass, roll: Roll, *, whole: bool) -> None:
     drained = {drain.node for drain in this.drains}
-    free = [name for name in roll.pending if name in this.nodes and name not in drained]
+    undrained = [name for name in roll.pending if name in this.nodes and name not in drained]
+    # A node that is powered down cannot be worked on, but it can be retired.
+    asleep = {n for n in undrained if this.nodes[n].dormant and roll.recipe.action != RETIRE}
+    free = [name for name in undrained if name not in asleep]
+    if roll.state is Rolling.RUNNING and _is_held_up(this, roll):
+        return
     if roll.state is Rolling.RUNNING and not (free or roll.taken):
+        leave_out(this.ledger, roll, sorted(asleep), "is powered down")
         leave_out(this.ledger, roll, roll.pending, "has a drain of its own")
         _finish(this, roll)
         return
@@ -87,17 +97,11 @@ def _go_on(this: Pass, roll: Roll, *, whole: bool) -> None:
     others = slots.used - sum(slots.holds(drain.node) for drain in ours)
     at_once = rolling.width(roll.recipe, slots.total, others)
     is_canary = not roll.done and roll.recipe.action != RETIRE
-    may_take = (
-        roll.state is Rolling.RUNNING
-        and not this.pause
-        and roll.dry_run == this.ledger.site.dry_run
-    )
+    may_take = roll.state is Rolling.RUNNING
     room = (min(at_once, 1) if is_canary else at_once) - len(ours) if may_take else 0
 
     seen = f"{len(ours)} {others} {len(free)}"
-    outdated = not roll.forecast or (
-        roll.state is Rolling.RUNNING and abs(this.now - roll.read_at) >= FORECAST_LASTS
-    )
+    outdated = not roll.forecast or (may_take and abs(this.now - roll.read_at) >= FORECAST_LASTS)
     if not (outdated or (free and room > 0 and (whole or seen != roll.seen))):
         return
     # Work is read only when there is a choice to make. A node that is being written to can wait.
@@ -105,17 +109,37 @@ def _go_on(this: Pass, roll: Roll, *, whole: bool) -> None:
         for name in free:
             this.look_at(name, this.now)
         return
-    found = _candidates(this, roll, free)
-    this.store.rolls.change(roll, seen=seen, read_at=this.now)
-    if outdated:
-        found = _forecast(this, roll, found, ours, at_once, canary=is_canary)
-    if room > 0:
-        _take(this, roll, _choose(this, roll, found, slots, room, len(ours)))
-
-
-def _candidates(this: Pass, roll: Roll, names: Sequence[str]) -> list[Candidate]:
+    this.store.rolls.change(roll, seen=seen)
     plan, work = roll.recipe.plan, this.snapshot.work
-    return [rolling.candidate(this.nodes[n], work[n], plan, this.policy, this.now) for n in names]
+    longest = (
+        roll.forecast.longest
+        if roll.forecast
+        else rolling.longest_run((each for name in free for each in work[name]), this.now)
+    )
+    found = [
+        rolling.candidate(this.nodes[name], work[name], plan, this.policy, this.now, longest)
+        for name in free
+    ]
+    if outdated:
+        found = _forecast(this, roll, found, ours, at_once, longest, canary=is_canary)
+    if room > 0:
+        order = rolling.groups(found, by_rack=roll.recipe.by_rack)
+        if is_canary and not roll.recipe.by_rack:
+            # A canary goes alone, so a job on more nodes would be moved for it, and then again.
+            order.sort(key=lambda g: (g[0].wait == math.inf, g[0].moves and 1 < len(g) <= at_once))
+        _take(this, roll, _choose(this, roll, order, slots, room, len(ours)))
+
+
+def _is_held_up(this: Pass, roll: Roll) -> bool:
+    """By something that is not the roll's own. Its card then says what."""
+    assert roll.approval
+    rehearsing = roll.dry_run != this.ledger.site.dry_run
+    why = "the bot is paused" if this.pause else "dry_run is on" if rehearsing else ""
+    if why or roll.is_held_up:
+        said = f"{HELD_UP}{why}." if why else f"Approved by {who(roll.approval.by)}."
+        if this.store.rolls.change(roll, said=said, seen="", read_at=0):
+            this.ledger.redraw(roll.request_id)
+    return bool(why)
 
 
 def _forecast(
@@ -124,6 +148,7 @@ def _forecast(
     found: list[Candidate],
     ours: Sequence[Drain],
     at_once: int,
+    longest: float | None,
     *,
     canary: bool,
 ) -> list[Candidate]:
@@ -138,10 +163,10 @@ def _forecast(
         if d.node in this.nodes
     ]
     forecast = rolling.forecast(
-        [*in_turn, *found], recipe, at_once, this.policy, this.now, canary=canary
+        [*in_turn, *found], recipe, at_once, this.policy, this.now, canary=canary, longest=longest
     )
     this.store.rolls.change(
-        roll, forecast=forecast, pending=tuple(dict.fromkeys((*order, *pending)))
+        roll, forecast=forecast, read_at=this.now, pending=tuple(dict.fromkeys((*order, *pending)))
     )
     this.ledger.card_is_ready(roll.request_id)
     this.ledger.redraw(roll.request_id)
@@ -149,11 +174,16 @@ def _forecast(
 
 
 def _choose(
-    this: Pass, roll: Roll, found: Sequence[Candidate], slots: Slots, room: int, in_turn: int
+    this: Pass,
+    roll: Roll,
+    order: Sequence[Sequence[Candidate]],
+    slots: Slots,
+    room: int,
+    in_turn: int,
 ) -> list[str]:
     chosen: list[str] = []
     racks = {drain.rack for drain in this.drains if drain.roll_id == roll.id}
-    for group in rolling.groups(found, by_rack=roll.recipe.by_rack):
+    for group in order:
         if roll.recipe.by_rack and racks - {group[0].rack}:
             continue
         # A job that is moved is disturbed once if its nodes go together, so they wait for room.

@@ -81,6 +81,12 @@ def button(action: str, text: str, value: str, style: str = "") -> Block:
     return plain | {"style": style} if style else plain
 
 
+def confirm(title: str, text: str, yes: str) -> Block:
+    """To be added to a button."""
+    answers = {"confirm": label(yes, 30), "deny": label("Back")}
+    return {"confirm": {"title": label(title, 100), "text": label(text, 300), **answers}}
+
+
 def option(text: str, value: str) -> Block:
     return {"text": label(text), "value": value}
 

@@ -129,7 +129,7 @@ def _what_is_wrong(view: CardView) -> str:
         for text, nodes in causes.items()
     ]
     if view.request.origin is Origin.AFTER_ROLL:
-        lines.append("It has left its roll, since it needs a person.")
+        lines.append("It has left its roll.")
     if view.request.origin is Origin.RELAPSE:
         lines.insert(0, "Someone put this node back in service with its fault still open:")
     return fit(lines, 1000, "more reasons")

@@ -20,10 +20,14 @@ def describe(view: CardView) -> list[str]:
     if not drains:
         return []
     jobs = sorted(cost.jobs_on(drains), key=lambda job: (not job.work.protected, -job.gpus))
-    lines = [f"{_facts(view, job)}\n      ↳ {say(_fate(view, job), 300)}" for job in jobs[:20]]
+    lines = [
+        f"{_facts(view, job)}\n      ↳ {_condition(job)}{say(_fate(view, job), 300)}"
+        for job in jobs[:20]
+    ]
     lines += [""] * len(jobs[20:])
     if services := [work.label for work in view.work if work.replaceable]:
-        text = f"{count(len(services), 'replica')} of services, moved at once: {some(services, 2)}"
+        what = count(len(services), "replica")
+        text = f"{what} of services, to be moved at once: {some(services, 2)}"
         lines.insert(0, say(text))
     if any(drain.work is None for drain in drains):
         lines.insert(
@@ -71,6 +75,13 @@ def _facts(view: CardView, job: Job) -> str:
         f"ends within {duration(work.ends_by - view.now)}" if work.ends_by else "",
     ]
     return say(", ".join(filter(None, parts)), 400)
+
+
+def _condition(job: Job) -> str:
+    """Without it, what Approve would do reads as if it had been done."""
+    if job.drain.state is State.DRAINING or job.work.protected or job.work.stopping:
+        return ""
+    return "once it has a slot: " if job.drain.plan else "if approved: "
 
 
 def _fate(view: CardView, job: Job) -> str:

@@ -11,7 +11,7 @@ from bot.model import DONE, Drain, Plan, Severity, Shown, Way
 from bot.prose import duration
 from bot.units import HOUR, MINUTE
 from bot.views import CardView
-from integrations.slack.blocks import Block, button, label, option
+from integrations.slack.blocks import Block, button, confirm, label, option
 from integrations.slack.card_prices import WAYS
 
 LABELS = {
@@ -71,12 +71,8 @@ def _button(action: Action, targets: Sequence[Drain], ticket: Ticket) -> Block:
     control = button(action.value, text, ticket.model_dump_json(), _STYLES.get(action, ""))
     # Nodes that others took out share a card by chance, each with a reason of its own.
     if many and any(drain.state is State.ADOPTED for drain in targets):
-        control["confirm"] = {
-            "title": label(text, 100),
-            "text": label(f"This acts on all {len(targets):,} nodes, whoever took them out.", 300),
-            "confirm": label(LABELS[action]),
-            "deny": label("Back"),
-        }
+        warning = f"This acts on all {len(targets):,} nodes, whoever took them out."
+        control |= confirm(text, warning, LABELS[action])
     return control
 
 

@@ -21,7 +21,7 @@ def has_more(digest: Digest) -> bool:
 
 
 def draw_digest(digest: Digest, *, with_list: bool) -> Post:
-    title = f"📋 *Daily digest*, since {say(when(digest.since))}"
+    title = f"📋 *{'[dry run] ' * digest.dry_run}Daily digest*, since {say(when(digest.since))}"
     out = len(digest.still_out)
     if not (digest.needs_a_person or digest.taken_out or digest.put_back):
         still = f"{count(out, 'node')} still out" if out else "none is out"
@@ -34,7 +34,7 @@ def draw_digest(digest: Digest, *, with_list: bool) -> Post:
         _needs(digest),
         _list("Drained", digest.taken_out, _reason),
         _list("Back in service", digest.put_back, _reason),
-        _list("Still out", digest.still_out, lambda drain: _age(drain, digest.until), idle),
+        _list("Still out", digest.still_out, lambda d: _age(d, digest.until), idle, ages=True),
         _figures(digest),
     ]
     blocks = sections(texts)
@@ -55,6 +55,8 @@ def _needs(digest: Digest) -> str:
         line("🟠", "unanswered", digest.unanswered, lambda drain: drain.reason),
         line("⛔", "blocked", digest.blocked, lambda drain: drain.blocked[0]),
         line("❌", "failed a check or repair", digest.failed, lambda drain: drain.reason),
+        line("⏳", "critical, and queued", digest.held_up, lambda drain: drain.reason),
+        line("🙋", "empty, and waiting for Done", digest.by_hand, lambda drain: drain.reason),
         line("🕰️", "out for days", digest.long_out, lambda drain: drain.note or drain.reason),
         *(
             f"🪫 {say(name)} has {left} of {size} spares left"
@@ -71,23 +73,29 @@ def _reason(drain: Drain) -> str:
 
 def _age(drain: Drain, now: float) -> str:
     idle = idle_gpu_hours(drain, now)
-    return f"{duration(now - (drain.out_since or now))}, " + (
-        f"{figure(idle)} idle GPU-h each" if idle else drain.state.words
-    )
+    spent = f"{figure(idle)} idle GPU-h" if idle else drain.state.words
+    return f"{duration(now - (drain.out_since or now))}, {spent}"
 
 
 def _list(
-    heading: str, drains: Sequence[Drain], story: Callable[[Drain], str], size: str = ""
+    heading: str,
+    drains: Sequence[Drain],
+    story: Callable[[Drain], str],
+    size: str = "",
+    *,
+    ages: bool = False,
 ) -> str:
     groups = defaultdict(set)
     for drain in drains:
         groups[drain.cluster, story(drain)].add(drain.node)
-    largest = sorted(groups.items(), key=lambda item: -len(item[1]))
+    # Those that are still out come oldest first.
+    ordered = sorted(groups.items(), key=lambda item: 0 if ages else -len(item[1]))
     lines = [
-        "• " + say(f"{names(nodes, 80)} in {cluster}: {text}", 280)
-        for (cluster, text), nodes in largest[:LINES]
+        "• "
+        + say(f"{names(nodes, 80)} in {cluster}{', each' * (ages and len(nodes) > 1)}: {text}", 280)
+        for (cluster, text), nodes in ordered[:LINES]
     ]
-    if rest := sum(len(nodes) for _, nodes in largest[LINES:]):
+    if rest := sum(len(nodes) for _, nodes in ordered[LINES:]):
         lines.append(f"_…and {rest:,} more_")
     return (
         "\n".join([f"*{heading}: {size or count(len(drains), 'node')}*", *lines]) if lines else ""
@@ -106,15 +114,14 @@ def _figures(digest: Digest) -> str:
 
 
 def _chart(digest: Digest) -> Block:
-    data = [
-        {"label": f"{day:%b} {day.day}", "value": nodes} for day, nodes in digest.per_day.items()
-    ]
+    # With their months, the labels run into each other on a phone.
+    data = [{"label": str(day.day), "value": nodes} for day, nodes in digest.per_day.items()]
     chart = {
         "type": "bar",
         "series": [{"name": "Nodes", "data": data}],
         "axis_config": {"categories": [point["label"] for point in data]},
     }
-    return {"type": "data_visualization", "title": "Nodes taken out, by day", "chart": chart}
+    return {"type": "data_visualization", "title": "Nodes taken out, last 14 days", "chart": chart}
 
 
 def _plain_chart(digest: Digest) -> Block:

@@ -4,10 +4,10 @@ import logging
 from collections import Counter
 
 from bot.core import Bot
-from bot.digest import has_failed, is_out, is_unanswered
+from bot.digest import awaits_done, has_failed, is_held_up, is_out, is_unanswered
 from bot.ledger import Ledger
 from bot.lifecycle import State
-from bot.model import DONE, Actor, Drain, Role, Rolling, Seated, Severity, revised
+from bot.model import Actor, Drain, Role, Rolling, Seated, revised
 from bot.prose import count, duration, when, who
 from bot.units import MINUTE
 from bot.worker import NEVER, Worker
@@ -33,7 +33,10 @@ def draw_home(bot: Bot, slack: SlackSettings, viewer: Actor, notice: str = "") -
     blocks = [
         *sections([notice and f"⚠️ {say(notice)}", fit(reports.banners(store), 2500)]),
         *_waiting(bot, slack, viewer, drains),
-        _header(f"Out: {count(len(out), 'node')}" if out else "No node is out"),
+        _header(
+            "[dry run] " * bot.site.dry_run
+            + (f"Out: {count(len(out), 'node')}" if out else "No node is out")
+        ),
         *_out(out, now),
         _header("Slots and spares"),
         *sections(
@@ -75,30 +78,32 @@ def _waiting(bot: Bot, slack: SlackSettings, viewer: Actor, drains: list[Drain])
 
 
 def _needs_a_person(drain: Drain) -> bool:
-    by_hand = DONE in drain.next_steps and drain.state is State.OUT_OF_SERVICE
-    held_up = drain.state is State.QUEUED and drain.severity is Severity.CRITICAL
-    return bool(is_unanswered(drain) or drain.blocked or has_failed(drain) or by_hand or held_up)
+    tests = (is_unanswered, has_failed, awaits_done, is_held_up)
+    return bool(drain.blocked) or any(test(drain) for test in tests)
 
 
 def _out(drains: list[Drain], now: float) -> list[Block]:
     def story(drain: Drain) -> tuple[str, State, str, str]:
         approved = f"approved by {who(drain.approval.by)}" if drain.approval else ""
         facts = (
-            f"for {duration(now - (drain.out_since or drain.since))}",
+            # Without their ages, a roll's nodes share a few lines.
+            "in a roll"
+            if drain.roll_id
+            else f"for {duration(now - (drain.out_since or drain.since))}",
             f"taken out by {drain.taken_by or 'hand'}"
             if drain.state is State.ADOPTED
             else approved,
-            drain.ticket and f"ticket {drain.ticket}",
+            f"ticket {drain.ticket}" if drain.ticket not in drain.note else "",
             drain.note and f"📝 {drain.note}",
         )
         return drain.cluster, drain.state, drain.reason, "  ·  ".join(filter(None, facts))
 
-    groups = list(group(sorted(drains, key=lambda d: d.out_since or now), story).items())
+    ordered = sorted(drains, key=lambda drain: (bool(drain.roll_id), drain.out_since or now))
+    groups = list(group(ordered, story).items())
     blocks = [
         section(
             f"{HEADINGS[state][0]} {say(f'{names(nodes, 120)} in {cluster}', 400)}, "
-            f"*{state.words}*: "
-            f"{say(reason, 300)}\n{say(facts, 500)}"
+            f"*{state.words}*: {say(reason, 300)}\n{say(facts, 500)}"
         )
         for (cluster, state, reason, facts), nodes in groups[:MOST_OUT]
     ]

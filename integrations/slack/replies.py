@@ -33,6 +33,11 @@ _ICONS = {
     "note": "📝",
     "paused": "⏸️",
     "resumed": "▶️",
+    "ready": "🙋",
+    "roll_running": "🔄",
+    "roll_paused": "⏸️",
+    "roll_halted": "⛔",
+    "roll_finished": "🏁",
     "unreachable": "⚠️",
     "unmatched": "❓",
 }

@@ -45,10 +45,8 @@ def banners(store: Store) -> list[str]:
             say(f"🌩️ Storm in {storm.cluster} since {when(storm.began_at)}: faults are held")
         )
     for roll in store.rolls.open():
-        lines.append(
-            f"{say(f'🔄 Roll in {roll.cluster}, {roll.state}: {roll.reason}', 200)}  "
-            f"{progress(roll)}"
-        )
+        title = say(f"🔄 Roll in {roll.cluster}, {roll.state}: {roll.reason}", 200)
+        lines.append(f"{title}\n{progress(roll)}" if roll.approval else title)
     return lines
 
 

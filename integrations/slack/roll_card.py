@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from bot.config import Policy
 from bot.desk.rolls import is_untouched
+from bot.digest import awaits_done
 from bot.lifecycle import State
 from bot.model import DONE, RETIRE, Drain, Forecast, Roll, Rolling, Way
 from bot.prose import count, duration, literal, some, when
@@ -14,6 +15,7 @@ from integrations.slack.blocks import (
     Block,
     Post,
     button,
+    confirm,
     context,
     fit,
     names,
@@ -37,7 +39,13 @@ _VERBS = {
     Rolling.PAUSED: ("resume", "abort"),
     Rolling.HALTED: ("resume", "abort"),
 }
+_STAGES = {
+    State.DRAINING: "⏬ Waiting for jobs",
+    State.OUT_OF_SERVICE: "⏳ Empty",
+    State.VALIDATING: "🧪 Checking",
+}
 _STYLES = {"approve": "primary", "resume": "primary", "done": "primary", "abort": "danger"}
+_ABORTING = "It cannot be resumed. Nodes that were not worked on go back into service."
 _MOST_NAMED, _BAR = 100, 12
 
 
@@ -50,12 +58,17 @@ def draw_roll(roll: Roll, drains: Sequence[Drain], policy: Policy) -> Post:
     what = "Scale down" if roll.recipe.action == RETIRE else "Roll"
     title = f"{'[dry run] ' * roll.dry_run}{what} {count(roll.total, 'node')}"
     ending = "?" if roll.state is Rolling.PROPOSED else f": {roll.state}"
-    heading = f"{_ICONS.get(roll.state, '⚪')} *{title}{ending}*  {say(roll.reason, 300)}"
+    icon = "⚠️" if roll.state is Rolling.FINISHED and roll.left_out else _ICONS.get(roll.state, "⚪")
+    heading = f"{icon} *{title}{ending}*\n{say(roll.reason, 300)}"
     if roll.state is Rolling.PROPOSED:
-        body = [_plan(roll, policy), _estimate(roll, policy)]
+        body = [_estimate(roll, policy), _plan(roll), _left_out(roll)]
+    elif roll.state is Rolling.FINISHED:
+        body = [say(roll.said), _left_out(roll)]
+    elif roll.approval:
+        body = [f"{say(roll.said)}\n{progress(roll)}", _in_turn(drains), _left_out(roll)]
     else:
-        body = [progress(roll), _in_turn(drains), say(roll.said)]
-    blocks = [section(heading), context(*_facts(roll)), *sections([*body, _left_out(roll)])]
+        body = [say(roll.said)]
+    blocks = [section(heading), context(*_facts(roll)), *sections(body)]
     if buttons := _buttons(roll, drains):
         blocks.append({"type": "actions", "elements": buttons})
     return Post(heading, blocks)
@@ -65,22 +78,33 @@ def _facts(roll: Roll) -> list[str]:
     recipe = roll.recipe
     targets = [f"target {key} {literal(value)}" for key, value in recipe.expect.items()]
     action = "by hand" if recipe.action == DONE else recipe.action
-    return [say(fact) for fact in (roll.cluster, f"action: {action}", *targets)]
+    stops = (
+        "" if recipe.plan.deadline is None else f"stops jobs after {duration(recipe.plan.deadline)}"
+    )
+    return [say(fact) for fact in (roll.cluster, f"action: {action}", *targets, stops)]
 
 
-def _plan(roll: Roll, policy: Policy) -> str:
+def _plan(roll: Roll) -> str:
     recipe, forecast = roll.recipe, roll.forecast
     if not forecast:
         return "Reading the nodes' jobs, to make a plan."
     pace = "One rack at a time" if recipe.by_rack else f"Up to {forecast.at_once:,} at once"
-    if recipe.at_once and recipe.at_once > forecast.at_once:
-        pace += f" (not {recipe.at_once:,}: the limits leave room for real faults)"
+    if not forecast.at_once:
+        pace = "As slots come free"
+    elif recipe.at_once and recipe.at_once > forecast.at_once:
+        pace += " (the limits allow no more, with room kept for real faults)"
     if recipe.action == RETIRE:
         lines = [f"*Nodes,* the cheapest to empty: {say(names(roll.pending, 600), 900)}"]
         steps = "drain, then retire"
     else:
         first = say(some([literal(node) for node in roll.pending], 4), 400)
-        lines = [f"*Order:* {forecast.idle:,} idle first, then whose jobs end soonest: {first}"]
+        order = f"{forecast.idle:,} idle first, then those" if forecast.idle else "Those"
+        order = (
+            f"{order} whose jobs end soonest"
+            if forecast.idle < len(roll.pending)
+            else "All are idle"
+        )
+        lines = [f"*Order:* {order}: {first}"]
         work = "wait for your “Done”" if recipe.action == DONE else recipe.action
         steps, pace = f"drain, {work}, check, return", f"{pace}, after one canary"
     jobs = "No job is stopped: each is left to finish."
@@ -90,7 +114,8 @@ def _plan(roll: Roll, policy: Policy) -> str:
             "`max_loss`."
         )
     if recipe.plan.way is Way.CHECKPOINT:
-        moved = f"Jobs that opted in ({forecast.checkpointed:,} now) checkpoint and are moved."
+        now = f"{forecast.checkpointed:,}" if forecast.checkpointed else "none"
+        moved = f"Jobs that opted in ({now} now) checkpoint and are moved."
         jobs = f"{moved} {jobs.replace('No job', 'No other job')}"
     return "\n".join([*lines, f"*Pace:* {pace}. Each: {steps}.", f"*Work:* {jobs}"])
 
@@ -106,7 +131,8 @@ def _estimate(roll: Roll, policy: Policy) -> str:
         basis = f", and costs {priced(forecast.gpu_hours, policy.gpu_hour_cost)}"
     else:
         basis = f", at {duration(roll.recipe.work)} a node"
-    lines = [f"*Estimate:* about {duration(forecast.seconds)}{basis}.{_open_ended(forecast)}"]
+    takes = f"about {duration(forecast.seconds)}" if forecast.seconds else "at once"
+    lines = [f"*Estimate:* {takes}{basis}.{_open_ended(forecast)}"]
     quicker = []
     if forecast.wider < 0.9 * forecast.seconds:
         wide = f"`at-once={2 * forecast.at_once}`, if `max_out` allows"
@@ -133,12 +159,12 @@ def progress(roll: Roll) -> str:
     filled = _BAR * roll.done // max(roll.total, 1)
     text = f"{'▰' * filled}{'▱' * (_BAR - filled)}  *{roll.done:,} of {roll.total:,} done*"
     if roll.closed_at is None:
-        text += f", {len(roll.taken):,} in their turn, {len(roll.pending):,} to go."
-    if roll.state is Rolling.RUNNING and (forecast := roll.forecast):
+        text += f", {len(roll.taken):,} under way, {len(roll.pending):,} to go."
+    if roll.state is Rolling.RUNNING and not roll.is_held_up and (forecast := roll.forecast):
         if not (roll.taken or forecast.at_once):
             return f"{text} It waits for a free slot."
         text += say(
-            f" Estimated finish: {when(forecast.at + forecast.seconds)}.{_open_ended(forecast)}"
+            f"\nEstimated finish: {when(forecast.at + forecast.seconds)}.{_open_ended(forecast)}"
         )
     return text
 
@@ -151,40 +177,39 @@ def _in_turn(drains: Sequence[Drain]) -> str:
 
 
 def _stage(drain: Drain) -> str:
-    if _awaits_done(drain):
+    if awaits_done(drain):
         return "🙋 Empty, and yours to work on"
     if drain.repair and drain.repair.is_running:
         return f"🛠️ {drain.repair.action.capitalize()}"
-    if drain.state is State.DRAINING and not drain.ending:
-        return "⏬ Waiting for jobs"
-    return (
-        "🧪 Checking" if drain.state is State.VALIDATING else f"⏳ {drain.state.words.capitalize()}"
-    )
-
-
-def _awaits_done(drain: Drain) -> bool:
-    return drain.state is State.OUT_OF_SERVICE and DONE in drain.next_steps and bool(drain.repairs)
+    if drain.ending:
+        return "↩️ Going back"
+    return _STAGES.get(drain.state) or f"⏳ {drain.state.words.capitalize()}"
 
 
 def _left_out(roll: Roll) -> str:
     causes = defaultdict(list)
     for node, why in roll.left_out.items():
         causes[why].append(node)
-    lines = [say(f"• {names(nodes, 150)} {why}", 400) for why, nodes in causes.items()]
+    lines = [
+        say(f"• {'Each of ' * (len(nodes) > 1)}{names(nodes, 150)} {why}", 400)
+        for why, nodes in causes.items()
+    ]
     return f"*Left out:*\n{fit(lines, 1500)}" if lines else ""
 
 
 def _buttons(roll: Roll, drains: Sequence[Drain]) -> list[Block]:
     def control(verb: str, text: str = "", chosen: Sequence[Drain] = ()) -> Block:
-        ticket = RollTicket(roll=roll.id, drains=[drain.id for drain in chosen])
-        label = text.format(len(chosen)) or verb.capitalize()
-        return button(f"{ROLL}:{verb}", label, ticket.model_dump_json(), _STYLES.get(verb, ""))
+        ticket = RollTicket(roll=roll.id, drains=[drain.id for drain in chosen[:_MOST_NAMED]])
+        share = f"{_MOST_NAMED} of " * (len(chosen) > _MOST_NAMED) + f"{len(chosen):,}"
+        text = text.format(share) or verb.capitalize()
+        plain = button(f"{ROLL}:{verb}", text, ticket.model_dump_json(), _STYLES.get(verb, ""))
+        return plain | confirm("Abort the roll?", _ABORTING, text) if verb == "abort" else plain
 
     verbs = [verb for verb in _VERBS.get(roll.state, ()) if roll.forecast or verb != "approve"]
-    ready = [drain for drain in drains if _awaits_done(drain)][:_MOST_NAMED]
-    slow = [d for d in drains if d.state is State.DRAINING and is_untouched(d)][:_MOST_NAMED]
+    ready = [drain for drain in drains if awaits_done(drain)]
+    slow = [d for d in drains if d.state is State.DRAINING and is_untouched(d)]
     return [
         *([control("done", "Done ({} empty)", ready)] if ready else []),
         *map(control, verbs),
-        *([control("skip", "Skip ({} waiting for jobs)", slow)] if slow else []),
+        *([control("skip", "Skip ({} busy)", slow)] if slow else []),
     ]

@@ -50,9 +50,8 @@ def draw_storm(view: Overview, slack: SlackSettings, *, dry_run: bool) -> Post:
             f"{view.firing:,} of {view.alerts:,} alerts still firing",
         ),
         section(
-            "So many at once makes the signal the suspect. *Automation is off*, and these "
-            "nodes get "
-            "no cards. Dismiss ends the storm, and proposes the faults that are still live."
+            "With so many at once, suspect the alert before the nodes. *Automation is off*, and "
+            "they get no cards. Dismiss ends the storm, and proposes the faults that still fire."
         ),
         *sections([_shared(view), worst if ticket.nodes else ""]),
         {"type": "actions", "elements": _buttons(ticket)},
@@ -63,7 +62,9 @@ def draw_storm(view: Overview, slack: SlackSettings, *, dry_run: bool) -> Post:
 def _shared(view: Overview) -> str:
     lines = [
         f"• {what}: "
-        + say(", ".join(f"{literal(value)} on {nodes:,}" for value, nodes in found), 300)
+        + say(
+            ", ".join(f"{literal(value)} on {count(nodes, 'node')}" for value, nodes in found), 300
+        )
         for what, found in view.shared.items()
         if what == "alert" or found[0][1] * 3 >= view.nodes
     ]

@@ -75,6 +75,7 @@ async def test_every_figure_is_that_of_a_history_worked_out_by_hand(start):
         "🟠 unanswered: gpu17: GpuEccErrors is firing",
         "🕰️ out for days: gpu09: bent pin",
     ]
+    assert "• gpu13 in train: 16 h, 128 idle GPU-h" in lines
     assert "• gpu13 in train: NHC: disk (by hand)" in lines
     # 8 GPUs each: gpu09 for 3 days and 21 h, gpu05 for 18 h, gpu13 for 16 h.
     assert f"Still out: 3 nodes, {8 * (93 + 18 + 16):,} idle GPU-h" in lines
@@ -83,7 +84,7 @@ async def test_every_figure_is_that_of_a_history_worked_out_by_hand(start):
     # 64 GPUs, two hours into their run.
     assert "💾 Checkpoints saved an estimated 128 GPU-h" in lines
     assert "🔁 Repeat offenders in 30 days: gpu01 (2×)" in lines
-    assert lines[-1].endswith("Mar 1 0, Mar 2 2, Mar 3 0, Mar 4 0, Mar 5 3, Mar 6 0")
+    assert lines[-1].endswith("28 0, 1 0, 2 2, 3 0, 4 0, 5 3, 6 0")
 
 
 async def test_blocked_drains_failed_checks_and_a_low_pool_come_first(start):
@@ -96,6 +97,31 @@ async def test_blocked_drains_failed_checks_and_a_low_pool_come_first(start):
     needs = (await world.command("digest")).partition("Drained")[0]
     for fact in ("blocked: gpu01", "failed a check or repair: gpu02", "0 of 1 spares left"):
         assert fact in needs
+
+
+async def test_critical_drain_in_the_queue_and_work_by_hand_need_a_person(start):
+    world = await start(max_out=1)
+    await world.command("roll gpu01 swap cables")
+    await world.click("Approve")
+    await world.alert("gpu02", "critical")
+    await world.click("Approve")
+    needs = (await world.command("digest")).partition("Drained")[0]
+    assert "critical, and queued: gpu02" in needs and "waiting for Done: gpu01" in needs
+
+
+async def test_oldest_of_those_still_out_comes_first(start):
+    world = await start(poll="1h")
+    await world.drain("gpu09")
+    await world.wait("1h")
+    await world.drain("gpu[01-03]")
+    still_out = (await world.command("digest")).partition("Still out")[2]
+    assert still_out.index("gpu09") < still_out.index("gpu01")
+
+
+async def test_digest_of_a_dry_run_says_so(start):
+    world = await start(dry_run=True)
+    await world.drain()
+    assert "[dry run] Daily digest" in await world.command("digest")
 
 
 async def test_500_nodes_fit_with_the_full_list_in_the_thread_and_no_chart_is_needed(start):

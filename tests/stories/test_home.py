@@ -40,6 +40,17 @@ async def test_buttons_are_for_approvers_and_work_as_on_the_card(world):
     assert "already decided" in world.slack.home(OTHER_APPROVER).content
 
 
+async def test_nodes_of_a_roll_share_a_line_below_the_faults(world):
+    for number in range(2, 6):
+        world.cluster.submit([f"gpu0{number}"])
+    await world.command("roll gpu[01-05] new driver action=reboot")
+    await world.click("Approve")
+    await world.wait("1m")
+    await world.drain("gpu09")
+    out = (await home(world)).content.partition("Out: 5 nodes")[2]
+    assert out.index("gpu09") < out.index("gpu02, gpu03, gpu04, gpu05 in train")
+
+
 async def test_open_tab_follows_changes_and_any_number_of_nodes_fits(start):
     world = await start(nodes=400)
     await home(world)

@@ -53,7 +53,7 @@ async def test_one_approval_rolls_idle_nodes_first_then_the_soonest_and_stops_no
 
 async def test_by_default_each_node_waits_for_a_persons_done(world):
     card = await roll(world, "gpu[01-03] swap cables")
-    await world.wait("1d")
+    await world.wait("2h")
     assert (closed(world), "cannot go back" in await world.command("cancel gpu01")) == (
         ["gpu01"],
         True,
@@ -197,3 +197,105 @@ def test_textbook_case():
     hours = textbook(256, 16, HOUR / 3, 12 * HOUR)
     assert (hours["work_hours"], hours["batch_hours"]) == (85.3, 101.3)
     assert 12 < hours["rolling_hours"] < 16
+
+
+async def test_jobs_as_old_as_any_go_first_where_limits_are_loose(start):
+    world = await start(nodes=40, max_out=1)
+    for number in range(1, 41):
+        age, limit = (19, 38) if number == 7 else (20, 40) if number == 9 else (10, 20)
+        world.cluster.submit(
+            [f"gpu{number:02}"], age=age * HOUR, ends_by=world.now + (limit - age) * HOUR
+        )
+    await roll(world, "all new driver")
+    assert closed(world) == ["gpu07"]
+
+
+async def test_node_that_is_retired_or_powered_down_before_its_turn_is_left_alone(world):
+    card = await roll(world, "gpu[01-03] new driver action=reboot")
+    await world.drain("gpu02")
+    await world.command("retire gpu02 replaced")
+    world.cluster.change("gpu03", dormant=True)
+    await world.wait("1h")
+    assert (rebooted(world), closed(world)) == (["gpu01"], ["gpu02"])
+    assert "gpu02 is retired" in card.content and "gpu03 is powered down" in card.content
+
+
+async def test_canary_is_not_taken_from_a_job_that_could_be_moved_just_once(world):
+    job = world.trainer(["gpu02", "gpu03", "gpu04"])
+    ends_in(world, 1, "gpu01")
+    await roll(world, "gpu[01-04] new driver action=reboot")
+    await world.wait("2h")
+    assert (rebooted(world)[0], len(rebooted(world)), job.stops) == ("gpu01", 4, 1)
+
+
+async def test_estimate_follows_a_roll_that_is_slower_than_planned(world):
+    await roll(world, "gpu[01-08] new driver action=reboot at-once=1 work=1m")
+    await world.wait("45m")
+    forecast = world.store.rolls.open()[0].forecast
+    assert forecast.at + forecast.seconds > world.now - HOUR / 4
+
+
+@pytest.mark.parametrize(
+    ("policy", "text", "promise"),
+    [
+        ({}, "gpu[01-02] x deadline=1h", "about 2.7 h"),
+        ({"max_out_per_rack": 2, "max_racks_out": 1}, "all x", "Up to 2 at once"),
+        ({}, "rack:r2 x by=rack at-once=1", "about 1.3 h"),
+    ],
+)
+async def test_plan_allows_for_its_deadline_and_the_racks(start, policy, text, promise):
+    world = await start(nodes=8, **policy)
+    for node in ("gpu01", "gpu02"):
+        ends_in(world, 9, node)
+    await world.command(f"roll {text}")
+    assert promise in world.card().content
+
+
+async def test_plan_with_no_free_slot_promises_no_pace(start):
+    world = await start(max_out=1)
+    await world.drain("gpu09")
+    await world.command("roll gpu01 new driver")
+    assert "No slot is free" in world.card().content and "Up to" not in world.card().content
+
+
+async def test_card_says_when_the_bots_pause_holds_the_roll_up(world):
+    card = await roll(world)
+    await world.command("pause audit")
+    await world.wait("1m")
+    assert "the bot is paused" in card.content and "Estimated" not in card.content
+    await world.command("resume")
+    await world.wait("1m")
+    assert "paused" not in card.content and "Estimated" in card.content
+
+
+async def test_abort_gives_no_card_to_a_node_that_is_on_its_way_back(world):
+    ends_in(world, 1, "gpu01")
+    card = await roll(world, "gpu01 new driver")
+    world.cluster.down = True
+    await world.click("Skip", card)
+    await world.click("Abort", card)
+    world.cluster.down = False
+    await world.wait("1m")
+    assert (world.cards(), closed(world)) == ([card], [])
+
+
+@pytest.mark.parametrize("settings", [{"max_out": 1}, {"max_out_per_rack": 1}, {"dry_run": True}])
+async def test_two_rolls_both_finish_within_the_limits(start, settings):
+    world = await start(nodes=8, **settings)
+    world.cluster.reboot_seconds = 60
+    cards = [await roll(world, f"gpu[{n}] x action=reboot") for n in ("01,03,05", "02,04,06")]
+    for _ in range(8):
+        racks = [world.cluster.node(name).rack for name in closed(world)]
+        assert len(set(racks)) == len(racks) <= settings.get("max_out", 2)
+        await world.wait("1m")
+    assert ["3 of 3 done" in card.content for card in cards] == [True, True]
+    assert len(rebooted(world)) == (0 if "dry_run" in settings else 6)
+
+
+async def test_roll_of_thousands_keeps_to_one_card_that_slack_takes(start):
+    world = await start(nodes=2000, max_out=130, poll="1h")
+    card = await roll(world, "all " + "<&>" * 300)
+    await world.command("skip " + ",".join(f"gpu{n}" for n in range(1001, 2000, 2)))
+    await world.click("Done", card)
+    await world.wait("1m")
+    assert (world.cards(), "Done (100 of 117 empty)" in card.buttons) == ([card], True)

@@ -22,7 +22,13 @@ from integrations.slack.settings import SlackSettings
 ON_CALL, OWNER = "U0ONCALL", "U0OWNER"
 PEOPLE = {ON_CALL: "on-call (an approver)", OWNER: "a job's owner"}
 PINS = {"driver": "580.65", "gpu_count": 8, "nvlinks": 18, "active_ports": 8, "busbw": 480}
-POLICY = {"max_out": 5, "drain_deadline": "45s", "poll": "1s", "storm": {"nodes": 8}}
+POLICY = {
+    "max_out": 5,
+    "drain_deadline": "45s",
+    "checkpoint_time": "5s",
+    "poll": "1s",
+    "storm": {"nodes": 8},
+}
 
 
 async def run_demo(port: int) -> None:

@@ -1,5 +1,6 @@
 """The demo's simulated clusters, and what the page's buttons do to them."""
 
+import asyncio
 import random
 import time
 from collections.abc import Awaitable, Callable
@@ -46,7 +47,8 @@ class Stage:
         submit = partial(train.submit, owner="research")
         line = f"signal=B:USR1 marker={_MARKER}"
         llama = submit(names[:4], name="llama-70b", age=2 * DAY, handshake=line)
-        llama.on_signal = lambda _: self.storage.write(_MARKER, 4)
+        loop = asyncio.get_running_loop()
+        llama.on_signal = lambda _: loop.call_later(4, self.storage.write, _MARKER)
         self.storage.write(_MARKER, -41 * MINUTE)
         submit(names[4:6], name="eval-sweep", age=15 * MINUTE)
         submit(names[6:7], name="notebook", age=HOUR, protected="is interactive")

@@ -7,12 +7,11 @@ from dataclasses import dataclass
 from statistics import median
 
 from bot import inventory
-from bot.config import BUILT_IN, Check, ClusterSettings, Pins
+from bot.config import ALL_TYPES, BUILT_IN, Check, ClusterSettings, Pins
 from bot.model import WHOLE, CheckOutput, Drain, Facts, Node, Place, Reading, RunRecord, Verdict
 from bot.prose import clean, count, some
 from bot.store import Store
 
-ALL_TYPES = "all"
 ENOUGH_RUNS, MOST_RUNS = 3, 200
 _BASELINE = "run `drainbot baseline` on healthy nodes of this type"
 _WORDS = {

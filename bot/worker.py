@@ -13,6 +13,7 @@ from contextlib import suppress
 from typing import Any
 
 from bot.ports import Clock
+from bot.store import StoreError
 
 log = logging.getLogger(__name__)
 
@@ -63,8 +64,9 @@ class Worker(Background, ABC):
         while True:
             try:
                 await self.turn()
-            except Exception:
-                log.exception("%s failed, and will try again", type(self).__name__)
+            except Exception as error:
+                is_bug = not isinstance(error, StoreError)
+                log.error("%s will try again: %s", type(self).__name__, error, exc_info=is_bug)
                 await asyncio.sleep(PAUSE_AFTER_ERROR)
                 continue
             with suppress(TimeoutError):

@@ -1,10 +1,13 @@
 """The checks that a node must pass, what they expect, and the actions that repair it."""
 
 import re
+from collections import Counter
+from collections.abc import Mapping
 from typing import Annotated, Any, NamedTuple
 
-from pydantic import BeforeValidator, Field, HttpUrl, model_validator
+from pydantic import AfterValidator, BeforeValidator, Field, HttpUrl, model_validator
 
+from bot import hostlist
 from bot.config.base import Hostlist, Settings
 from bot.model import DONE, RETIRE, RETURN, revised
 from bot.units import MINUTE, Duration
@@ -28,13 +31,23 @@ BUILT_IN = {
     "burn-in": BuiltIn("gpu_burn 300", 15 * MINUTE, ()),
 }
 REBOOT = "reboot"
+ALL_TYPES = "all"
+
+
+def _is_not_blank(text: str) -> str:
+    if not text.strip():
+        raise ValueError("is blank; write something, or remove the key")
+    return text.strip()
+
+
+Filled = Annotated[str, AfterValidator(_is_not_blank)]
 
 
 class Check(Settings):
     """A built-in check, by name, or a command of the site's own that passes by exiting 0."""
 
     name: str = Field(pattern=r"^[\w.-]{1,40}$")
-    command: str = Field("", min_length=1)
+    command: Filled = ""
     timeout: Duration = Field(15 * MINUTE, gt=0)
     tolerance: float = Field(0.1, gt=0, lt=1)
 
@@ -58,25 +71,37 @@ class Check(Settings):
         return {"collective": 1, "burn-in": 2}.get(self.name, 0)
 
 
-Pin = Annotated[str | None, BeforeValidator(lambda v: str(v) if type(v) in (int, float) else v)]
+def _version(value: object) -> object:
+    if isinstance(value, float):
+        raise ValueError(f'put it in quotes, as in "{value}": a number loses its last zeros')
+    return _number(value)
+
+
+def _number(value: object) -> object:
+    return str(value) if type(value) in (int, float) else value
+
+
+Version = Annotated[Filled | None, BeforeValidator(_version)]
+Pin = Annotated[Filled | None, BeforeValidator(_number)]
+Count = Annotated[int | None, Field(ge=0)]
 
 
 class Pins(Settings):
     """Values that outrank what was learnt, for one type of node."""
 
     nodes: Hostlist = ""
-    driver: Pin = None
-    vbios: Pin = None
-    inforom: Pin = None
-    gpu_count: Pin = None
+    driver: Version = None
+    vbios: Version = None
+    inforom: Version = None
+    gpu_count: Count = None
     gpu_model: Pin = None
     max_sm_clock: Pin = None
     max_memory_clock: Pin = None
     power_limit: Pin = None
     pcie_width: Pin = None
-    nvlinks: Pin = None
+    nvlinks: Count = None
     nvlink_speed: Pin = None
-    active_ports: Pin = None
+    active_ports: Count = None
     port_rate: Pin = None
     busbw: float | None = Field(None, gt=0)
 
@@ -87,7 +112,7 @@ class Pins(Settings):
 
 
 class RepairAction(Settings):
-    command: str | None = Field(None, min_length=1)
+    command: Filled | None = None
     """For `sh -c` on the node."""
     run: tuple[str, ...] = ()
     """A program and its arguments, on the bot's own machine."""
@@ -100,6 +125,23 @@ class RepairAction(Settings):
     @property
     def ways(self) -> int:
         return sum(map(bool, (self.command, self.run, self.url)))
+
+
+def each_once(checks: tuple[Check, ...]) -> tuple[Check, ...]:
+    if twice := [
+        name for name, times in Counter(each.name for each in checks).items() if times > 1
+    ]:
+        raise ValueError(f"{twice[0]} is listed twice; remove or rename one")
+    return checks
+
+
+def one_type_each(profiles: Mapping[str, Pins]) -> Mapping[str, Pins]:
+    if ALL_TYPES in profiles and profiles[ALL_TYPES].nodes:
+        raise ValueError(f"{ALL_TYPES} is for every node; give a profile with nodes another name")
+    named = Counter(node for pins in profiles.values() for node in hostlist.expand(pins.nodes))
+    if twice := [node for node, times in named.items() if times > 1]:
+        raise ValueError(f"{twice[0]} is in two profiles; keep it in one")
+    return profiles
 
 
 def complete(actions: dict[str, RepairAction]) -> dict[str, RepairAction]:

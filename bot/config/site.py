@@ -11,7 +11,16 @@ from pydantic import AfterValidator, Field, HttpUrl
 
 from bot import handshake, hostlist, xids
 from bot.config.base import Hostlist, Settings
-from bot.config.repair import BUILT_IN, Check, Pins, RepairAction, complete
+from bot.config.repair import (
+    BUILT_IN,
+    Check,
+    Filled,
+    Pins,
+    RepairAction,
+    complete,
+    each_once,
+    one_type_each,
+)
 from bot.model import Severity
 from bot.units import DAY, HOUR, MINUTE, Duration, NodeShare, Share
 
@@ -81,10 +90,12 @@ class ClusterSettings(Settings):
     checkpoint_defaults: Mapping[
         Annotated[str, AfterValidator(_is_group)], Annotated[str, AfterValidator(_is_handshake)]
     ] = {}
-    checks: tuple[Check, ...] = tuple(Check(name=name) for name in BUILT_IN)
-    profiles: Mapping[str, Pins] = {}
+    checks: Annotated[tuple[Check, ...], AfterValidator(each_once)] = tuple(
+        Check(name=name) for name in BUILT_IN
+    )
+    profiles: Annotated[Mapping[str, Pins], AfterValidator(one_type_each)] = {}
     actions: Annotated[dict[str, RepairAction], AfterValidator(complete)] = complete({})
-    evidence: str | None = Field(None, min_length=1)
+    evidence: Filled | None = None
 
     @cached_property
     def type_by_node(self) -> dict[str, str]:

@@ -60,7 +60,7 @@ from bot.model.records import (
     Standing,
     revised,
 )
-from bot.model.rolls import Forecast, Recipe, Roll, Rolling
+from bot.model.rolls import HELD_UP, Forecast, Recipe, Roll, Rolling
 from bot.model.signals import (
     HARDWARE_KINDS,
     TRANSIENT_KINDS,
@@ -78,6 +78,7 @@ __all__ = [
     "BOT",
     "DONE",
     "HARDWARE_KINDS",
+    "HELD_UP",
     "PARKED",
     "RETIRE",
     "RETURN",

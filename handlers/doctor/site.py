@@ -8,7 +8,7 @@ from pathlib import Path
 import httpx
 
 from bot import checks, hostlist
-from bot.config import ClusterSettings
+from bot.config import ALL_TYPES, ClusterSettings
 from bot.model import PARKED, Node, Place
 from bot.ports import Scheduler, SchedulerError
 from bot.prose import count, plain, some
@@ -105,6 +105,11 @@ def _loose_ends(
     if not settings.checks:
         yield Level.NOTE, "checks is empty, so nodes return unchecked"
     types = {checks.type_of(node, node.name, settings): node for node in nodes.values()}
+    for unused in sorted(settings.profiles.keys() - {*types, ALL_TYPES}):
+        yield (
+            Level.FAIL,
+            f"profile {unused} fits no node; name it after a type ({some(sorted(types))})",
+        )
     for node_type, node in types.items():
         expected = checks.expected_of(store, settings, Place(name, node.name), node)
         if lacking := [check.name for check in settings.checks if not expected.covers(check)]:

@@ -45,6 +45,3 @@ async def test_full_disk_is_503_and_loses_nothing_that_was_acknowledged(slurm, o
         stored = {signal.summary for signal in store.signals.all()}
     assert {name: 200 if name in stored else 503 for name in answers} == answers
     assert (answers["sign-last"], bot.posts()) == (200, [card])
-    # A worker that met the full disk has logged a traceback, which the fixture takes for a bug.
-    assert all("cannot write" in line for line in bot.log.splitlines() if "Traceback" in line)
-    (bot.folder / "serve.log").write_text("")

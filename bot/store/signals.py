@@ -57,9 +57,6 @@ class Signals(Table[Signal]):
     def at(self, place: Place) -> list[Signal]:
         return self._list("cluster = ? AND node = ? ORDER BY id", *place)
 
-    def of_gpu(self, uuid: str) -> list[Signal]:
-        return self._list("json_extract(gpu, '$.uuid') = ? ORDER BY id", uuid)
-
     def received_since(self, moment: float) -> Iterator[Signal]:
         return self._each("received_at >= ? AND node != '' ORDER BY received_at, id", moment)
 

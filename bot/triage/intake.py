@@ -3,8 +3,12 @@
 from collections.abc import Iterable
 
 from bot.ledger import Ledger
-from bot.model import Outcome, Signal
-from bot.prose import count, literal
+from bot.lifecycle import State
+from bot.model import Drain, Outcome, Signal
+from bot.prose import count, literal, when
+from bot.units import MINUTE
+
+TIME_TO_CLEAR = 15 * MINUTE
 
 
 def receive(ledger: Ledger, reports: Iterable[Signal]) -> None:
@@ -34,6 +38,19 @@ def _fire(ledger: Ledger, report: Signal) -> None:
     elif known.outcome is Outcome.UNMATCHED:
         # Its node may have joined the cluster since.
         signals.change(known, pending=True)
+    elif known.drain_id and known.resolved_at is None and not known.xid:
+        _mention_if_it_outlives(ledger, known, ledger.store.drains[known.drain_id])
+
+
+def _mention_if_it_outlives(ledger: Ledger, signal: Signal, drain: Drain) -> None:
+    """It may be a counter that never falls, so it opens nothing; but the repair may have failed."""
+    is_back = drain.state is State.RETURNED and ledger.now > drain.since + TIME_TO_CLEAR
+    if is_back and ledger.is_first_today(f"outlives {signal.name}"):
+        text = (
+            f"{literal(signal.node)} was returned {when(drain.since)}, yet its alert still fires: "
+            f"{signal.summary.rstrip('.')}. If the repair did not hold, propose a drain."
+        )
+        ledger.announce("unmatched", text)
 
 
 def _resolve(ledger: Ledger, report: Signal) -> None:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from bot.fleet import Fleet, NotRead, host_of
 from bot.ledger import Ledger
+from bot.lifecycle import State
 from bot.model import (
     TRANSIENT_KINDS,
     Drain,
@@ -89,7 +90,7 @@ class Sorter:
         if evidence.is_stale(self._ledger, signal):
             return Outcome.STALE, None
         if signal.severity is not Severity.INFO:
-            if self._is_muted(signal):
+            if self._is_muted(signal) and not self._spoils_checks(signal):
                 return Outcome.SET_ASIDE, None
             return Outcome.HELD, rating.fault_of(signal, self._settings)
         if self._is_muted(signal) or not evidence.is_weak(self._ledger, signal):
@@ -102,6 +103,14 @@ class Sorter:
 
     def _is_muted(self, signal: Signal) -> bool:
         return any(mute.covers(signal) for mute in self._mutes)
+
+    def _spoils_checks(self, signal: Signal) -> bool:
+        """A mute spares on-call a card. It is no reason to return a node that has just faulted."""
+        drain = self._drain_at(signal.place)
+        if not (drain and drain.state is State.VALIDATING):
+            return False
+        is_new = signal.started_at >= evidence.repaired_at(drain)
+        return is_new and signal.severity is Severity.CRITICAL
 
     def _show_if_unknown(self, signal: Signal) -> None:
         row = rating.row_of(signal, self._settings)

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import re
 from importlib.resources import files
 from pathlib import Path
 
@@ -68,6 +69,8 @@ def token(node: str) -> None:
     """Print the token with which a node may send its own kernel log."""
     if not (secret := os.environ.get("DRAINBOT_WEBHOOK_TOKEN", "").strip()):
         raise ConfigError("set DRAINBOT_WEBHOOK_TOKEN in the environment, as for `drainbot serve`")
+    if not re.fullmatch(r"[\w.-]+", node, re.ASCII):
+        raise click.UsageError("name one node, spelt as it will be in /kernel-log/NODE")
     click.echo(node_token(secret, node))
 
 

@@ -271,3 +271,26 @@ async def test_closed_drains_and_old_signals_add_no_work_to_an_alert_or_a_click(
             world.store.drains.add(revised(drain))
             world.store.signals.add(revised(signal, series=str(number)))
     assert await steps_for("gpu03") < 1.2 * before
+
+
+async def test_muted_critical_fault_during_the_checks_still_keeps_the_node_out(start):
+    world = await start(cluster={"checks": [{"name": "nhc", "command": "nhc"}]})
+    world.cluster.check_seconds = 60
+    await world.drain()
+    await world.command("mute xid 1d")
+    await world.click("Return")
+    await world.kernel_log(xid(79))
+    await world.wait("5m")
+    assert world.state() == "out_of_service"
+
+
+async def test_alert_that_outlives_its_repair_gets_one_notice_and_no_card(world):
+    await world.alert(kind="row-remap")
+    await repair(world)
+    for _ in range(3):
+        await world.wait("30m")
+        await world.alert(kind="row-remap")
+    assert (world.state(), ["still fires" in each.content for each in world.notices()]) == (
+        "returned",
+        [True],
+    )

@@ -40,8 +40,9 @@ class Writes:
         self._leaving.append(hold)
 
     def send(self) -> None:
-        if self._leaving:
-            self._this.send(LetGo(self._leaving, self._nodes(self._leaving)))
+        # Clearing a check writes to its node too, and could put back what this removes.
+        if leaving := [hold for hold in self._leaving if not self._this.is_busy_with(hold.node)]:
+            self._this.send(LetGo(leaving, self._nodes(leaving)))
         for mark, holds in self._closing.items():
             self._this.send(Isolate(holds, self._nodes(holds), mark))
         if self._opening:

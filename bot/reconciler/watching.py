@@ -150,6 +150,7 @@ def _lifted(this: Pass, drain: Drain, text: str) -> None:
             drain, "lifted", "A fault is still open, so a new card offers to cordon again."
         )
         this.ledger.call_for_a_person(again)
+        this.include(again)
         this.look_at(drain.node, this.now)
 
 

@@ -37,7 +37,7 @@ GUARDS = [
         "bot/dry_run.py",
         "elif drain.dry_run:",
         "elif False:",
-        "test_approval_from_a_dry_run_never_reaches_the_real_cluster",
+        "test_approval_that_was_still_queued_when_a_dry_run_ended_is_void",
     ),
     Guard(
         1,
@@ -101,7 +101,7 @@ GUARDS = [
         "bot/reconciler/checkpoints.py",
         "changed = marker.stamp != checkpoint.stamp",
         "changed = True",
-        "test_job_is_moved_only_once_its_marker_has_changed",
+        "test_marker_from_before_the_signal_confirms_nothing",
     ),
     Guard(
         4,
@@ -209,11 +209,11 @@ GUARDS = [
     ),
     Guard(
         8,
-        "a signal is recorded before it is sent",
+        "a job is signalled once",
         "bot/reconciler/checkpoints.py",
-        "signalled=asks,",
-        "signalled=False,",
-        "test_job_is_moved_only_once_its_marker_has_changed",
+        "all(order.due > this.now for order in orders)",
+        "True",
+        "test_job_is_signalled_once_though_its_other_node_is_left_to_finish",
     ),
     Guard(
         8,
@@ -243,7 +243,7 @@ GUARDS = [
         10,
         "text is escaped for Slack",
         "integrations/slack/blocks.py",
-        '.replace("<", "&lt;")',
+        '.replace("<", "&lt;").replace(">", "&gt;")',
         "",
         "test_text_from_alerts_jobs_and_people_pings_no_one",
     ),

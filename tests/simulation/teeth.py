@@ -13,6 +13,8 @@ from tests.simulation.guards import GUARDS
 
 ROOT = Path(__file__).parents[2]
 TESTS_FAILED = 1
+# Without a guard, the bot may loop.
+TIME_LIMIT = 120
 
 
 def find_test(name):
@@ -31,7 +33,12 @@ def _copy_tree(copy):
 def _pytest(copy, names, **environment):
     command = [sys.executable, "-m", "pytest", "-qx", "--tb=line", *map(find_test, names)]
     return subprocess.run(
-        command, cwd=copy, env=os.environ | environment, capture_output=True, text=True
+        command,
+        cwd=copy,
+        env=os.environ | environment,
+        capture_output=True,
+        text=True,
+        timeout=TIME_LIMIT,
     )
 
 
@@ -44,18 +51,20 @@ def _is_caught(copy, guard):
     try:
         # Bytecode is matched by size and second, so one mutant's could be taken for the next's.
         result = _pytest(copy, [guard.test], PYTHONDONTWRITEBYTECODE="1")
+    except subprocess.TimeoutExpired:
+        return False
     finally:
         path.write_text(source)
     return result.returncode == TESTS_FAILED
 
 
 @click.command()
-@click.argument("words", default="")
+@click.argument("words", nargs=-1)
 def main(words):
-    """With WORDS, only the guards that have them in their name."""
-    guards = [guard for guard in GUARDS if words in guard.name]
+    """With WORDS, only the guards that have one of them in their name."""
+    guards = [guard for guard in GUARDS if any(word in guard.name for word in words or [""])]
     if not guards:
-        raise click.ClickException(f"no guard has {words!r} in its name")
+        raise click.ClickException(f"no guard has {' or '.join(words)} in its name")
     survivors = 0
     with tempfile.TemporaryDirectory() as folder:
         _copy_tree(copy := Path(folder))

@@ -129,6 +129,14 @@ def abort(ledger: Ledger, roll: Roll) -> None:
     settle(ledger, roll, Rolling.ABORTED, f"Aborted by {who(ledger.actor.id)}.")
 
 
+def done(ledger: Ledger, drains: Sequence[Drain]) -> None:
+    """A second click must not give a node that failed its checks another try."""
+    require(ledger.actor, Role.APPROVER)
+    if not (waiting := [drain for drain in drains if DONE in drain.next_steps]):
+        raise Declined("None of those nodes waits for Done any more.")
+    repairing.done(ledger, waiting)
+
+
 def skip(ledger: Ledger, places: Sequence[Place]) -> list[str]:
     require(ledger.actor, Role.APPROVER)
     skipped: list[str] = []
@@ -180,4 +188,4 @@ def _wake(ledger: Ledger, roll: Roll, nodes: Sequence[str]) -> None:
 def _require_state(ledger: Ledger, roll: Roll, *states: Rolling) -> None:
     require(ledger.actor, Role.APPROVER)
     if roll.state not in states:
-        raise Declined(f"That roll is {roll.state}. {roll.said}")
+        raise Declined(f"That no longer applies, since the roll is {roll.state}. {roll.said}")

@@ -9,7 +9,7 @@ from bot.lifecycle import State
 from bot.limits import Slots
 from bot.model import RETIRE, RETURN, Actor, Drain, Phase, Role, Roll, Rolling, Sighting, revised
 from bot.model.rolls import HELD_UP
-from bot.prose import count, duration, who
+from bot.prose import duration, who
 from bot.reconciler.admission import count_slots
 from bot.reconciler.passes import Pass
 from bot.rolling import Candidate
@@ -234,9 +234,7 @@ def _take(this: Pass, roll: Roll, names: Sequence[str]) -> None:
 
 def _finish(this: Pass, roll: Roll) -> None:
     assert roll.approval
-    rest = f" {count(len(roll.left_out), 'node')} left out; the card says why." * bool(
-        roll.left_out
-    )
+    rest = f", {len(roll.left_out):,} left out" * bool(roll.left_out)
     took = duration(this.now - roll.approval.at)
-    text = f"Finished in {took}: {roll.done:,} of {roll.total:,} done.{rest}"
+    text = f"Finished in {took}: {roll.done:,} of {roll.total:,} done{rest}."
     settle(this.ledger, roll, Rolling.FINISHED, text, urgent=bool(roll.left_out))

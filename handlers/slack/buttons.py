@@ -64,7 +64,7 @@ def _steer_roll(desk: SlackDesk, body: Body) -> str:
     with desk.bot.books.open(desk.actor(body)) as ledger:
         drains = [ledger.store.drains[number] for number in ticket.drains]
         if verb == "done":
-            repairing.done(ledger, drains)
+            rolls.done(ledger, drains)
         elif verb == "skip":
             rolls.skip(ledger, [drain.place for drain in drains])
         else:

@@ -258,6 +258,16 @@ async def test_plan_with_no_free_slot_promises_no_pace(start):
     assert "No slot is free" in world.card().content and "Up to" not in world.card().content
 
 
+async def test_second_click_on_done_does_not_check_a_failed_node_again(world):
+    card = await roll(world, "gpu[01-02] swap cables")
+    stale = world.stale(card)
+    world.cluster.check_results = lambda *_: CheckOutput(1, "")
+    await world.click("Done", card)
+    await world.wait("1m")
+    assert "any more" in await world.click("Done", stale, OTHER_APPROVER)
+    assert world.events().count("return_requested") == 1
+
+
 async def test_card_says_when_the_bots_pause_holds_the_roll_up(world):
     card = await roll(world)
     await world.command("pause audit")

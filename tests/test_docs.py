@@ -11,7 +11,6 @@ from typing import get_args
 import pytest
 from pydantic import BaseModel
 
-import handlers.slack.roll_commands  # noqa: F401
 from bot.config import Policy, SignalSettings
 from bot.lifecycle import diagram
 from handlers.config import Config, DigestSettings, HttpSettings, parse_config

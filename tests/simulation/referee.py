@@ -214,10 +214,12 @@ class Referee:
         drains = [self.store.drains[number] for number in move.drain_ids]
         due = any(each.state is State.DRAINING and self._is_due(each, work) for each in drains)
         self.require(due, 2, f"{work.key} is signalled before its time")
-        # A checkpoint that has gone stale is asked for afresh.
-        again = self.world.now - self._signals.get(move.id, 0) < 5 * MINUTE
+        # A checkpoint that has gone stale, or that a new plan put off, is asked for afresh.
+        at, log_length = self._signals.get(move.id, (0, 0))
+        plans = [entry for each in drains for entry in self._did(each, "approved")]
+        again = self.world.now - at < 5 * MINUTE and all(each.id <= log_length for each in plans)
         self.require(not again, 8, f"{work.key} is signalled twice")
-        self._signals[move.id] = self.world.now
+        self._signals[move.id] = (self.world.now, self._log_length)
 
     def _is_late(self, drain):
         return drain.deadline_at is not None and self.world.now >= drain.deadline_at

@@ -1,14 +1,19 @@
 PYTHON ?= python3
+# Tests on the real schedulers mostly wait, so this pays even on two cores.
+WORKERS ?= 3
 BIN := .venv/bin
 READY := .venv/.ready
 
-.PHONY: demo test lint simulate teeth bench lock
+.PHONY: demo test test-install lint simulate teeth bench lock
 
 demo: $(READY) ## The real bot, a simulated fleet and a stand-in for Slack, in your browser
 	$(BIN)/drainbot demo $(ARGS)
 
 test: lint ## Every check; tests that lack a real peer skip and say how to install it
-	$(BIN)/pytest $(ARGS)
+	$(BIN)/pytest --numprocesses $(WORKERS) --dist loadfile $(ARGS)
+
+test-install: $(READY) ## Install from a wheel and from this clone's last commit, and run it
+	$(BIN)/pytest -q -o python_files='check_*.py' tests/install
 
 lint: $(READY)
 	$(BIN)/ruff check .

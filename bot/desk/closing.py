@@ -19,7 +19,7 @@ from bot.desk.rules import (
 )
 from bot.ledger import Ledger
 from bot.lifecycle import State
-from bot.model import CheckRun, Consent, Drain, Ending, HoldKind, Repair, Retirement, Rolling, Shown
+from bot.model import CheckRun, Consent, Drain, Ending, HoldKind, Retirement, Rolling, Shown
 from bot.prose import clean, who
 
 
@@ -118,7 +118,7 @@ def end_checks(ledger: Ledger, drain: Drain, text: str) -> None:
 
 def fail_checks(ledger: Ledger, drain: Drain, finding: str, *, blames: bool = True) -> None:
     """The finding becomes the node's reason, in the cluster too."""
-    ledger.change(drain, reason=clean(finding))
+    ledger.change(drain, reason=clean(finding), failed_checks=drain.failed_checks or blames)
     if blames and not drain.faults:
         keep_reason_as_fault(ledger, drain)
     ledger.record(drain, "check_failed", f"It stays out: {finding}")
@@ -133,16 +133,9 @@ def _validate(ledger: Ledger, drain: Drain, checks: Sequence[CheckRun]) -> None:
     if drain.state is State.ADOPTED:
         claim(ledger, drain)
     asked = Consent(by=ledger.actor.id, at=ledger.now, revision=ledger.revision(drain.request_id))
-    ledger.change(
-        drain, checks=tuple(checks), return_asked=asked, next_steps=(), repair=_ended(drain)
-    )
+    ledger.change(drain, checks=tuple(checks), return_asked=asked, next_steps=())
     if drain.state is not State.VALIDATING:
         ledger.transition(drain, State.VALIDATING)
-
-
-def _ended(drain: Drain) -> Repair | None:
-    """Only a forced return gets here with one still running, which is then no longer followed."""
-    return None if drain.repair and drain.repair.is_running else drain.repair
 
 
 def _put_back(ledger: Ledger, drain: Drain) -> None:

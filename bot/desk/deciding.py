@@ -261,7 +261,7 @@ def _follow(ledger: Ledger, result: Result, plan: Plan, shown: Shown) -> Result:
             postponed_to=None,
             blocked=(),
         )
-        decide(ledger, drain, "approved", f"Approved by {{who}}: {_describe(plan)}.")
+        decide(ledger, drain, "approved", f"Approved by {{who}}: {_describe(plan, drain)}.")
         announce_late_work(ledger, drain, drain.work or ())
         if drain.state is State.PROPOSED:
             ledger.transition(drain, State.QUEUED)
@@ -270,7 +270,9 @@ def _follow(ledger: Ledger, result: Result, plan: Plan, shown: Shown) -> Result:
     return result
 
 
-def _describe(plan: Plan) -> str:
+def _describe(plan: Plan, drain: Drain) -> str:
+    if drain.work and all(work.replaceable for work in drain.workloads):
+        return "move its replicas elsewhere"
     if plan.way is Way.STOP:
         return "stop the work now"
     if plan.way is Way.CHECKPOINT:

@@ -40,7 +40,7 @@ def repair(
         require_action(ledger, drain.cluster, name)
         settings = ledger.site.clusters[drain.cluster]
         action = settings.actions[name]
-        first = action.repairs and not drain.repairs
+        first = action.repairs and not set(drain.repairs) - {DONE}
         begun = Repair(
             action=name,
             by=ledger.actor.id,

@@ -7,7 +7,7 @@ from enum import StrEnum
 from bot.ledger import Ledger
 from bot.lifecycle import State
 from bot.limits import QUEUED
-from bot.model import Actor, Declined, Drain, Role, Severity, Shown, Verdict
+from bot.model import Actor, Declined, Drain, Role, Severity, Shown
 from bot.prose import clean, literal, some, who
 
 
@@ -71,7 +71,7 @@ def objection(action: Action, drain: Drain) -> str:
     if drain.ending and not (drain.blocked and gives_up):
         return f"is being put back in service, as {who(drain.ending.by)} asked."
     if (
-        action in (Action.REPAIR, Action.DONE, Action.RETURN)
+        action in (Action.REPAIR, Action.DONE, Action.RETURN, Action.FORCE_RETURN)
         and drain.repair
         and drain.repair.is_running
     ):
@@ -103,9 +103,8 @@ def why_it_needs_checks(drain: Drain) -> str:
         )
     if drain.repairs:
         return "has been worked on, so it cannot go back unchecked. Use Return."
-    # A node that was in service until its checks is no worse for one that could not run.
-    if (failed := drain.failed_check) and (drain.faults or failed.verdict is Verdict.FAIL):
-        return f"did not pass the check {failed.name}, so it cannot go back unchecked. Use Return."
+    if drain.failed_checks:
+        return "did not pass its checks, so it cannot go back unchecked. Use Return."
     return ""
 
 

@@ -203,6 +203,8 @@ class CheckJob:
     """A line for `sh -c` on the node, from the site's configuration."""
     timeout: float
     mark: Mark
+    may_have_begun: bool = False
+    """It must not run twice, and an earlier process may have started it."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -133,6 +133,8 @@ class Repair(BaseModel, frozen=True):
     since: float
     """When it entered its phase."""
     asked_at: float = 0
+    life: str = ""
+    """Of the process that put it in its phase."""
     boot: str | None = None
     finding: str = ""
 
@@ -201,6 +203,8 @@ class Drain(BaseModel):
     """What its checks must find, in place of the profile's values."""
     return_asked: Consent | None = None
     checks: tuple[CheckRun, ...] = ()
+    failed_checks: bool = False
+    """Once, in any round. Starting them again and calling them off does not undo that."""
     ending: Ending | None = None
 
     waiting: str = ""

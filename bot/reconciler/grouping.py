@@ -16,8 +16,11 @@ def share_cards(this: Pass) -> None:
         drain
         for drain in this.drains
         if this.now - drain.opened_at <= TOGETHER and drain.faults and not drain.decision
-        if this.store.requests[drain.request_id].origin is Origin.ALERT
     ]
+    # Once for each card: after a storm, thousands of drains share one.
+    cards = {drain.request_id for drain in recent}
+    of_alerts = {card for card in cards if this.store.requests[card].origin is Origin.ALERT}
+    recent = [drain for drain in recent if drain.request_id in of_alerts]
     # In a storm, a card is for a fault that stands apart.
     if len(recent) < 2 or this.storm_rages:
         return

@@ -6,6 +6,7 @@ steps have ended.
 """
 
 import logging
+import uuid
 from collections import Counter
 from collections.abc import Iterable
 
@@ -33,6 +34,8 @@ class Reconciler(Worker):
         self._books, self._fleet, self._tools = books, fleet, tools
         self._reader = Reader(scheduler, tools.storage, books.site.clusters[cluster])
         self._poll = books.site.policy(cluster).poll
+        self._life = uuid.uuid4().hex
+        """Tells what this process began from what an earlier one did."""
         self._next_whole = 0.0
         self._failed_reads = 0
         self._looks: dict[str, float] = {}
@@ -90,7 +93,9 @@ class Reconciler(Worker):
         with self._books.open() as ledger:
             self._own_ledger = ledger
             self._report(ledger, "")
-            this = Pass(ledger, self.cluster, self._fleet, snapshot, unsettled, self._tools)
+            this = Pass(
+                ledger, self.cluster, self._fleet, snapshot, unsettled, self._tools, self._life
+            )
             decide.run(this, ended, traces, whole=whole)
         del self._ended[: len(ended)]
         if whole:

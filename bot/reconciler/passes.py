@@ -28,8 +28,9 @@ class Pass:
         snapshot: Snapshot,
         unsettled: Collection[str],
         tools: Tools,
+        life: str,
     ) -> None:
-        self.tools = tools
+        self.tools, self.life = tools, life
         self.ledger, self.store, self.now = ledger, ledger.store, ledger.now
         self.cluster, self.settings = cluster, ledger.site.clusters[cluster]
         self.policy = self.settings.policy

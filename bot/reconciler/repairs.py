@@ -92,7 +92,8 @@ def carry_on(this: Pass, drain: Drain) -> None:
             this, drain, "I was restarted meanwhile, so its outcome is unknown; it is not repeated"
         )
     elif repair.phase is not Phase.READY and this.now > repair.since + action.timeout:
-        _end(this, drain, f"the node has not come back from a reboot in {duration(action.timeout)}")
+        text = f"the node has not come back from a reboot in {duration(action.timeout)}"
+        _end(this, drain, text + f" ({repair.finding})" * bool(repair.finding))
     elif repair.phase is Phase.READY and not (action.reboots and repair.boot is None):
         _begin(this, drain, action)
     elif (due := this.next_look(repair.since, repair.asked_at)) > this.now >= repair.asked_at:
@@ -120,6 +121,7 @@ def _run(this: Pass, drain: Drain, command: str, timeout: float) -> None:
         command,
         timeout,
         drain.mark,
+        may_have_begun=repair.phase is Phase.SENT and repair.life != this.life,
     )
     on_node.run(this, drain, job, repair.since, partial(_acted, repair))
 
@@ -143,7 +145,7 @@ def _acted(sent: Repair, this: Pass, drain: Drain, output: CheckOutput) -> None:
         and not drain.dry_run
         and (verdict is Verdict.PASS or (action.command and output.exit_code is None))
     ):
-        _enter(this, drain, Phase.REBOOTING)
+        _enter(this, drain, Phase.REBOOTING, finding=finding)
     else:
         said = (
             ""
@@ -160,7 +162,9 @@ def _is_current(sent: Repair, drain: Drain) -> bool:
 
 def _enter(this: Pass, drain: Drain, phase: Phase, **fields: object) -> Repair:
     assert drain.repair
-    repair = revised(drain.repair, phase=phase, since=this.now, asked_at=0, **fields)
+    repair = revised(
+        drain.repair, phase=phase, since=this.now, asked_at=0, life=this.life, **fields
+    )
     this.ledger.change(drain, repair=repair)
     this.look_at(drain.node, this.now)
     return repair

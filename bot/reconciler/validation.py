@@ -30,6 +30,8 @@ def judge(this: Pass, drain: Drain) -> None:
     if not (failed := drain.failed_check):
         if all(run.verdict for run in drain.checks):
             _keep_target(this, drain)
+            if _learns(this, drain) and drain.checks and not drain.dry_run:
+                _learn(this, drain)
             this.ledger.change(drain, ending=Ending(state=State.RETURNED, by=by))
         return
     verb = "failed" if failed.verdict is Verdict.FAIL else "could not run"
@@ -88,7 +90,7 @@ def _weigh(this: Pass, drain: Drain, check: Check, output: CheckOutput) -> check
     if drain.dry_run:
         return Verdict.PASS, "pretended"
     expected = checks.expected_of(this.store, this.settings, drain.place, drain)
-    learns = this.store.requests[drain.request_id].origin is Origin.BASELINE and not drain.faults
+    learns = _learns(this, drain)
     if check.name in BUILT_IN and output.exit_code is not None:
         try:
             reading = this.tools.read_output(check.name, output.text)
@@ -99,19 +101,29 @@ def _weigh(this: Pass, drain: Drain, check: Check, output: CheckOutput) -> check
     facts = checks.facts_to_keep(check, reading) if check.name in BUILT_IN else {}
     on_node.keep(this, drain, check.name, judgement, output, facts=facts, busbw=reading.busbw)
     inventory.take(this.ledger, drain, reading.parts)
-    if learns and judgement[0] is Verdict.PASS and check.name in BUILT_IN:
-        _learn(this, drain, check, expected.node_type)
     return judgement
 
 
-def _learn(this: Pass, drain: Drain, check: Check, node_type: str) -> None:
-    runs = this.store.runs.passed(drain.request_id, node_type, check.name)
+def _learns(this: Pass, drain: Drain) -> bool:
+    return this.store.requests[drain.request_id].origin is Origin.BASELINE and not drain.faults
+
+
+def _learn(this: Pass, drain: Drain) -> None:
+    """From those of the baseline's nodes that have passed every check, this one included."""
+    node_type = checks.type_of(drain, drain.node, this.settings)
+    sound = {
+        each.id
+        for each in this.store.drains.of_request(drain.request_id)
+        if not each.faults and each.checks and all(r.verdict is Verdict.PASS for r in each.checks)
+    }
     profile = this.store.profiles.of_type(this.cluster, node_type)
-    keys = BUILT_IN[check.name].keys
-    kept = {key: parts for key, parts in profile.facts.items() if key not in keys}
-    found = checks.majority([run.facts for run in runs])
-    facts = kept | {key: parts for key, parts in found.items() if key in keys}
-    this.store.profiles.note(profile, facts=facts, at=this.now)
+    facts = profile.facts
+    for name in BUILT_IN.keys() & {run.name for run in drain.checks}:
+        runs, keys = this.store.runs.passed(drain.request_id, node_type, name), BUILT_IN[name].keys
+        found = checks.majority([run.facts for run in runs if run.drain_id in sound])
+        facts = {key: parts for key, parts in facts.items() if key not in keys}
+        facts |= {key: parts for key, parts in found.items() if key in keys}
+    this.store.profiles.note(profile, facts=dict(sorted(facts.items())), at=this.now)
 
 
 def _keep_target(this: Pass, drain: Drain) -> None:

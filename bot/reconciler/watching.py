@@ -40,6 +40,9 @@ def follow(this: Pass, drain: Drain, *, whole: bool) -> None:
 def adopt(this: Pass) -> None:
     """All the nodes that one pass finds taken out by others share one card."""
     for name, retirement in list(this.retired.items()):
+        # While a command of ours is on it, a node that is closed need not read as out.
+        if any(hold.kind is HoldKind.CHECK for hold in this.holds[name]):
+            continue
         if (node := this.fresh(name)) and (not node.out or node.identity != retirement.identity):
             this.store.retirements.remove(this.retired.pop(name))
     known = {drain.node for drain in this.drains} | this.retired.keys()

@@ -26,11 +26,12 @@ class Runs(Table[RunRecord]):
         return self._list(where, request_id, node_type, name, Verdict.PASS)
 
     def bandwidths(self, cluster: str, node_type: str, size: str, limit: int) -> list[float]:
-        """Each node's latest that passed, at that message size."""
+        """Each node's latest that passed, at that message size; not of nodes that then failed."""
         sql = """
             SELECT busbw, max(id) FROM runs
             WHERE cluster = ? AND node_type = ? AND busbw IS NOT NULL AND verdict = ?
             AND coalesce(json_extract(facts, '$.busbw_size."the node"'), '') = ?
+            AND drain_id NOT IN (SELECT id FROM drains WHERE closed_at IS NULL AND failed_checks)
             GROUP BY node ORDER BY 2 DESC LIMIT ?
         """
         rows = self._db.execute(sql, [cluster, node_type, Verdict.PASS, size, limit])

@@ -60,6 +60,7 @@ def first_format(db: Database) -> None:
             expect JSON TEXT NOT NULL,
             return_asked JSON TEXT,
             checks JSON TEXT NOT NULL,
+            failed_checks INTEGER NOT NULL,
             ending JSON TEXT,
             waiting TEXT NOT NULL,
             blocked JSON TEXT NOT NULL,

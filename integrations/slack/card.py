@@ -207,7 +207,10 @@ def _standing(drain: Drain, now: float) -> str:
     if drain.state is State.ADOPTED and drain.out_since and now - drain.out_since > 3600:
         parts.append(f"Out for {duration(now - drain.out_since)}.")
     if (repair := drain.repair) and drain.state is State.OUT_OF_SERVICE:
-        parts.append(f"{repair.action.capitalize()}: {_PHASES[repair.phase]}{repair.finding}.")
+        parts.append(
+            f"{repair.action.capitalize()}: "
+            f"{_PHASES[repair.phase]}{repair.finding * (repair.phase is Phase.FAILED)}."
+        )
     if drain.ending:
         parts.append("Going back into service.")
     return " ".join([*parts, drain.waiting]).strip()

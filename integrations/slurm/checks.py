@@ -33,6 +33,8 @@ class Checks:
     async def run(self, node: Node, check: CheckJob) -> CheckOutput | None:
         async with self._locks[node.name]:
             task = self._runs.get(node.name, {}).get(check.id)
+            if task is None and check.may_have_begun:
+                return CheckOutput(None, "A restart of the bot cut it off; it is not repeated.")
             if task is None:
                 async with self._turns:
                     await self._start(node.name, check)

@@ -3,6 +3,7 @@
 import asyncio
 import itertools
 from contextlib import suppress
+from dataclasses import replace
 
 from bot.model import CheckOutput
 from bot.ports import TryAgain
@@ -112,3 +113,10 @@ async def test_a_team_is_kept_off_a_node_that_it_has_reserved(slurm, scheduler):
     await scheduler.clear_checks(node, MARK)
 
     assert (slurm.job(user)["state"], slurm.reservations()) == ("PENDING", ["team"])
+
+
+async def test_action_that_an_earlier_process_may_have_begun_is_not_run_again(scheduler, tmp_path):
+    await isolate(scheduler, "gpu0001")
+    job = replace(check(f"touch {tmp_path}/flashed"), may_have_begun=True)
+    output = await output_of(scheduler, "gpu0001", job)
+    assert (output.exit_code, (tmp_path / "flashed").exists()) == (None, False)

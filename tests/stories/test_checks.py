@@ -171,3 +171,21 @@ async def test_spares_are_checked_when_parked_and_one_that_fails_is_never_promot
     await world.drain()
     await world.wait("1m")
     assert job.nodes == ("gpu02", "gpu04")
+
+
+async def test_failure_is_not_forgotten_when_the_checks_are_started_again_and_called_off(world):
+    world.hardware["gpu01"] = {"fault": "link-down"}
+    assert not await returned(world)
+    world.cluster.check_seconds = 60
+    await world.click("Return")
+    await world.click("Cancel")
+    assert "cannot go back unchecked" in await world.command("cancel gpu01")
+
+
+async def test_baseline_learns_nothing_from_a_node_that_fails_a_later_check(world):
+    world.hardware["gpu10"] = {"driver": "1.0", "busbw": 9999, "fault": "faulty-burn"}
+    card = world.card()
+    await world.baseline("gpu10")
+    await world.click("Return", card)
+    await world.wait("1m")
+    assert (world.state(), "of 3 nodes" in world.thread(card)) == ("returned", True)

@@ -5,7 +5,7 @@ import sys
 import pytest
 
 from bot.model import CheckOutput
-from tests.world import HOOK_URL, MEMBER
+from tests.world import ADMIN, HOOK_URL, MEMBER
 
 ECHO = "import os, sys; print(sys.argv[1], os.environ['DRAINBOT_REASON'])"
 ACTIONS = {
@@ -146,3 +146,17 @@ async def test_packet_knows_gpus_that_were_swapped_out_and_back_in(start):
     packet = world.slack.files[-1].data.decode()
     assert f"Driver 580.65\nGPU 0: NVIDIA H100, PCI {own.pci}\n  serial {own.serial}" in packet
     assert (packet.count("no longer in this node"), packet.count("running the checks")) == (8, 2)
+
+
+async def test_not_even_an_admin_returns_a_node_in_the_middle_of_its_reboot(world):
+    await world.click("Reboot")
+    await world.wait("1m")
+    assert "middle of its reboot" in await world.command("return gpu01 force now", ADMIN)
+
+
+async def test_node_that_is_retired_during_an_action_stays_retired(world):
+    world.cluster.check_seconds = 60
+    await world.click("Reset")
+    await world.command("retire gpu01 scrap")
+    await world.wait("5m")
+    assert (world.state(), world.cluster.is_open("gpu01")) == ("retired", False)

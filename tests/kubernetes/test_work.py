@@ -37,6 +37,8 @@ async def test_we_evict_what_kubectl_would_but_for_finished_pods(kube, node, sch
         await scheduler.stop(work, closed, force=bool(work.protected))
     await until_empty(scheduler, node)
     assert kube.calls(subresource="eviction") == before + 5
+    # The Job's pod has ended, and stays until its controller has counted it.
+    kube.wait_until(lambda: len(kube.pods_on(node)) <= 3)
     assert [name.split("-")[0] for name in kube.pods_on(node)] == [
         "daemonset",
         "finished",

@@ -10,7 +10,7 @@ from tests.world import APPROVER
 
 async def start_bot(make_bot, lab):
     # No poll may fall in a baseline's round, where it would adopt the nodes.
-    policy = {"max_out": "100%", "poll": "1h"}
+    policy = {"max_out": "100%", "poll": "1h", "storm": {"nodes": 1000}}
     train = {"scheduler": "slurm", "slurm_conf": lab.conf, "checks": []}
     return await (await make_bot({"train": train}, policy=policy)).start()
 

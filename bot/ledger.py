@@ -1,6 +1,5 @@
 """One transaction: a change of state, its log rows and its messages, all or none."""
 
-from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
@@ -8,6 +7,7 @@ from typing import Any
 
 from bot.config import Site
 from bot.lifecycle import TRANSITIONS, State
+from bot.mailbag import Mailbag
 from bot.model import (
     BOT,
     Actor,
@@ -30,7 +30,6 @@ from bot.units import DAY
 
 # A new card waits this long for the work on its nodes to be read, and then goes without it.
 FIRST_CARD_DELAY = 2.0
-LINES_PER_REPLY = 8
 # A roll's thread is for what a person must know. The rest is on its card, and in the log.
 SAID_IN_A_ROLL = frozenset(
     {"ready", "note", "signal", "stopping", "postponed", "owner_unreachable", "extended"}
@@ -44,10 +43,7 @@ class Ledger:
         self.touched: set[Place] = set()
         """The nodes whose drains changed."""
         self._requests: dict[int, Request] = {}
-        self._lines: dict[int, dict[tuple[str, str], Line]] = defaultdict(dict)
-        self._urgent: set[int] = set()
-        self._afterwards: list[Letter] = []
-        self._card_delays: dict[int, float] = {}
+        self._mail = Mailbag(store.outbox, now)
 
     @property
     def changed_a_card(self) -> bool:
@@ -67,7 +63,7 @@ class Ledger:
         )
         self._requests[self.store.requests.add(request).id] = request
         if origin is not Origin.ADOPTION:
-            self._card_delays[request.id] = self.now + FIRST_CARD_DELAY
+            self._mail.card_delays[request.id] = self.now + FIRST_CARD_DELAY
         return request
 
     def open_drain(
@@ -154,11 +150,11 @@ class Ledger:
             self.say_in(drain.request_id, event, text).nodes.append(drain.node)
 
     def say_in(self, request_id: int, event: str, text: str, *, urgent: bool = False) -> Line:
-        lines = self._lines[request_id]
+        lines = self._mail.lines[request_id]
         if (event, text) not in lines:
             lines[event, text] = Line(at=self.now, event=event, text=text)
         if urgent:
-            self._urgent.add(request_id)
+            self._mail.urgent.add(request_id)
         return lines[event, text]
 
     def page(self, request_id: int, text: str, nodes: list[str]) -> None:
@@ -200,7 +196,7 @@ class Ledger:
         for letter in self.store.outbox.of_request(alone):
             self.store.outbox.remove(letter)
         self._requests.pop(alone, None)
-        self._lines.pop(alone, None)
+        self._mail.lines.pop(alone, None)
         revision = self.revision(request_id)
         faults = tuple(revised(fault, revision=0) for fault in drain.faults)
         work = tuple(revised(sighting, revision=revision) for sighting in drain.work or ())
@@ -221,7 +217,7 @@ class Ledger:
         for channel in (
             (Channel.OWNER, Channel.THREAD) if asks and not drain.roll_id else (Channel.OWNER,)
         ):
-            self._afterwards.append(
+            self._mail.afterwards.append(
                 Letter(
                     channel=channel,
                     request_id=drain.request_id,
@@ -236,7 +232,7 @@ class Ledger:
         self._request(request_id)
 
     def card_is_ready(self, request_id: int) -> None:
-        self._card_delays[request_id] = 0
+        self._mail.card_delays[request_id] = 0
         if not self.store.requests[request_id].card_id:
             self.redraw(request_id)
 
@@ -250,7 +246,7 @@ class Ledger:
 
     def call_for_a_person(self, drain: Drain) -> None:
         """Show what this transaction says about the drain in the channel, with a mention."""
-        self._urgent.add(drain.request_id)
+        self._mail.urgent.add(drain.request_id)
         self.change(drain, called_at=drain.called_at or self.now)
 
     def answered(self, drain: Drain) -> None:
@@ -286,48 +282,7 @@ class Ledger:
     def _seal(self) -> None:
         for request in self._requests.values():
             self.store.requests.change(request, revision=request.revision + 1, revised_at=self.now)
-            self._queue_card(request.id)
-        for request_id, lines in self._lines.items():
-            self._queue_reply(request_id, list(lines.values()))
-        for letter in self._afterwards:
-            self.post(letter)
-
-    def _queue_card(self, request_id: int) -> None:
-        """One letter stands for any number of edits: the card is drawn when it is sent."""
-        waiting = self.store.outbox.of_request(request_id)
-        letter = next((letter for letter in waiting if letter.channel is Channel.CARD), None)
-        if letter is None:
-            letter = Letter(channel=Channel.CARD, request_id=request_id, created_at=self.now)
-            self.post(letter)
-        self.store.outbox.change(
-            letter,
-            urgent=letter.urgent or request_id in self._urgent,
-            not_before=self._card_delays.get(request_id, letter.not_before),
-        )
-
-    def _queue_reply(self, request_id: int, lines: list[Line]) -> None:
-        """A backlog goes out in few messages."""
-        urgent = request_id in self._urgent
-        waiting = self.store.outbox.of_request(request_id)
-        last = next((each for each in reversed(waiting) if each.channel is Channel.THREAD), None)
-        if (
-            last
-            and last.tried_at is None
-            and last.move_id is None
-            and last.urgent == urgent
-            and len(last.lines) + len(lines) <= LINES_PER_REPLY
-        ):
-            self.store.outbox.change(last, lines=last.lines + lines)
-        else:
-            self.post(
-                Letter(
-                    channel=Channel.THREAD,
-                    request_id=request_id,
-                    lines=lines,
-                    urgent=urgent,
-                    created_at=self.now,
-                )
-            )
+        self._mail.hand_over(self._requests)
 
 
 @dataclass

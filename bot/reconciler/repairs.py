@@ -25,7 +25,7 @@ from bot.model import (
     revised,
 )
 from bot.ports import Actuator, Refused, Scheduler
-from bot.prose import clean, duration
+from bot.prose import clean, duration, who
 from bot.reconciler import on_node
 from bot.reconciler.passes import Pass
 from bot.reconciler.steps import Step
@@ -49,7 +49,9 @@ def take_next_step(this: Pass, drain: Drain) -> None:
     if step == DONE:
         if not drain.repairs:
             this.ledger.change(drain, repairs=(DONE,))
-            this.ledger.record(drain, "ready", "Empty. Do the work, and then say Done.")
+            this.ledger.record(
+                drain, "ready", f"Empty. {who(drain.approval.by)}: do the work, and then say Done."
+            )
         this.waits[drain.id] = "Waiting for someone to say that the work is done."
         return
     by = drain.decision.by if drain.decision else drain.approval.by

@@ -140,9 +140,6 @@ class Log(Table[Entry]):
         clause = " AND ".join(["1", *(test for test, _ in where)])
         return self._each(f"{clause} ORDER BY id", *(value for _, value in where))
 
-    def between(self, start: float, end: float) -> list[Entry]:
-        return self._list("at >= ? AND at < ? ORDER BY at, id", start, end)
-
     def count_since(self, moment: float, cluster: str, event: str, actors: str) -> int:
         """`actors` is how their IDs start."""
         where = "at > ? AND cluster = ? AND event = ? AND actor LIKE ?"

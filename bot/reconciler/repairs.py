@@ -93,6 +93,8 @@ def carry_on(this: Pass, drain: Drain) -> None:
         _end(
             this, drain, "I was restarted meanwhile, so its outcome is unknown; it is not repeated"
         )
+    elif action.repairs and drain.work and repair.phase is not Phase.REBOOTING:
+        _end(this, drain, f"{drain.workloads[0].title} has landed on the node")
     elif repair.phase is not Phase.READY and this.now > repair.since + action.timeout:
         text = f"the node has not come back from a reboot in {duration(action.timeout)}"
         _end(this, drain, text + f" ({repair.finding})" * bool(repair.finding))

@@ -29,9 +29,12 @@ def join(ledger: Ledger, drain: Drain, fault: Fault) -> None:
         ledger.record(drain, "signal", text, reason=fault.summary)
     if drain.state is State.VALIDATING:
         fail_checks(ledger, drain, f"a fault came during the checks: {fault.summary}")
-    elif drain.ending and fault.severity is Severity.CRITICAL:
+    # After a check that could not run, a node goes back only as long as nothing speaks against it.
+    elif drain.ending and (fault.severity is Severity.CRITICAL or drain.failed_check):
         ledger.change(drain, ending=None)
-        ledger.record(drain, "cancel_void", "A critical fault came first, so the node stays out.")
+        ledger.record(
+            drain, "cancel_void", f"A {fault.severity} fault came first, so the node stays out."
+        )
         ledger.call_for_a_person(drain)
     elif drain.severity is not was and drain.state not in (State.OUT_OF_SERVICE, State.ADOPTED):
         if drain.state is State.PROPOSED:

@@ -268,7 +268,11 @@ class SimulatedCluster:
 
     def _boot(self, name: str) -> str:
         boots = self._boots.get(name, [])
-        is_up = self._nodes[name].responding and all(at <= self._clock() for at in boots)
+        is_up = (
+            name in self._nodes
+            and self._nodes[name].responding
+            and all(at <= self._clock() for at in boots)
+        )
         return f"boot-{len(boots)}" if is_up else ""
 
     def _closed(self, request: int | None, reason: str) -> dict[str, Any]:

@@ -189,3 +189,16 @@ async def test_baseline_learns_nothing_from_a_node_that_fails_a_later_check(worl
     await world.click("Return", card)
     await world.wait("1m")
     assert (world.state(), "of 3 nodes" in world.thread(card)) == ("returned", True)
+
+
+async def test_spare_whose_check_could_not_run_is_not_parked_again_with_a_new_fault(make_world):
+    checks = [{"name": "nhc", "command": "nhc"}]
+    world = make_world(cluster={"checks": checks, "spares": "gpu01"})
+    world.cluster.check_results = lambda *_: CheckOutput(127, "not found")
+    world.cluster.refuse["clear_checks"] = "Not yet."
+    await world.start()
+    await world.wait("5s")
+    await world.alert()
+    world.cluster.refuse.clear()
+    await world.wait("5m")
+    assert world.state() == "out_of_service"

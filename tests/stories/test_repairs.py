@@ -160,3 +160,11 @@ async def test_node_that_is_retired_during_an_action_stays_retired(world):
     await world.command("retire gpu01 scrap")
     await world.wait("5m")
     assert (world.state(), world.cluster.is_open("gpu01")) == ("retired", False)
+
+
+async def test_node_is_not_rebooted_under_work_that_landed_after_the_click(world):
+    world.cluster.check_seconds = 60
+    await world.click("Reboot")
+    world.cluster.submit(["gpu01"])
+    await world.wait("10m")
+    assert ("reboot" in writes(world), "has landed" in world.thread()) == (False, True)

@@ -84,8 +84,12 @@ def _follow_ours(this: Pass, drain: Drain, node: Node, hold: Hold) -> None:
     elif this.is_foreign(node):
         if hold.replaces != (node.reason or NO_REASON):
             _yield_to_them(this, drain, node, "Someone else has put their own reason on the node")
-    elif (node.out and not this.is_parked(node)) or this.hold(drain, HoldKind.CHECK):
+    elif this.hold(drain, HoldKind.CHECK):
         return
+    elif node.out and not this.is_parked(node):
+        if hold.placed:
+            # An earlier drain's write has landed late, over this one's. It is written again.
+            this.store.holds.change(hold, attempts=0)
     elif drain.ending:
         _back_in_service(this, drain, hold)
     elif hold.releasing:

@@ -2,6 +2,7 @@
 
 import asyncio
 
+from bot.model import Mark
 from tests.world import ADMIN
 
 NHC = {"checks": [{"name": "nhc", "command": "nhc"}]}
@@ -92,3 +93,15 @@ async def test_approval_that_was_still_queued_when_a_dry_run_ended_is_void(start
     await world.restart(dry_run=False)
     await world.command("resume")
     assert (world.state(), world.cluster.writes) == ("cancelled", [])
+
+
+async def test_cancelled_drains_late_write_does_not_keep_a_newer_drains_reason_off(world):
+    old = Mark(1, "old reason")
+    world.cluster.refuse["isolate"] = "Timed out."
+    await world.drain(reason=old.reason)
+    await world.click("Cancel")
+    world.cluster.refuse.clear()
+    await world.drain(reason="new reason")
+    await world.cluster.isolate([world.cluster.node("gpu01")], old)
+    await world.wait("1m")
+    assert (world.state(), world.cluster.node("gpu01").reason) == ("out_of_service", "new reason")

@@ -65,10 +65,9 @@ def _act(this: Pass, drain: Drain, writes: holding.Writes, *, may_move_work: boo
     if check and (drain.ending or not in_use):
         if this.may_try(drain, check.trouble):
             on_node.clear(this, drain, check)
-    elif drain.ending and pool.takes(this, drain):
-        this.store.holds.change(isolation, releasing=True)
     elif drain.ending:
-        writes.release(drain, isolation)
+        if not pool.takes(this, drain):
+            writes.release(drain, isolation)
     elif not (isolation.placed and isolation.attempts):
         writes.isolate(drain, isolation)
     elif drain.state is State.VALIDATING:

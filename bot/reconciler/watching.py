@@ -92,8 +92,8 @@ def _follow_ours(this: Pass, drain: Drain, node: Node, hold: Hold) -> None:
             this.store.holds.change(hold, attempts=0)
     elif drain.ending:
         _back_in_service(this, drain, hold)
-    elif hold.releasing:
-        # Our own release landed, and was called off meanwhile.
+    elif hold.releasing or (hold.placed and this.is_parked(node)):
+        # Our own release or parking landed, and was called off meanwhile.
         this.store.holds.change(hold, placed=False, releasing=False, trouble=None)
     elif hold.placed or hold.replaces:
         _lifted(

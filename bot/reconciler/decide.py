@@ -59,10 +59,12 @@ def run(this: Pass, ended: Sequence[Step], traces: aftercare.Traces, *, whole: b
 
 
 def _act(this: Pass, drain: Drain, writes: holding.Writes, *, may_move_work: bool) -> None:
-    isolation, check = this.hold(drain, HoldKind.ISOLATION), this.hold(drain, HoldKind.CHECK)
+    isolation = this.hold(drain, HoldKind.ISOLATION)
+    # It may be an earlier drain's, and is then cleared before anything else is written.
+    check = next((hold for hold in this.holds[drain.node] if hold.kind is HoldKind.CHECK), None)
     assert isolation, "a drain of ours always has its hold"
     in_use = drain.state is State.VALIDATING or repairs.runs_on_the_node(this, drain)
-    if check and (drain.ending or not in_use):
+    if check and (drain.ending or not in_use or check.drain_id != drain.id):
         if this.may_try(drain, check.trouble):
             on_node.clear(this, drain, check)
     elif drain.ending:

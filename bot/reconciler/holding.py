@@ -81,7 +81,7 @@ def sweep(this: Pass, writes: Writes, *, whole: bool) -> None:
             continue
         expired = this.now > hold.tried_at + LOOKOUT
         if hold.kind is HoldKind.CHECK:
-            if this.may_try(drain, hold.trouble):
+            if hold.node not in ours and this.may_try(drain, hold.trouble):
                 on_node.clear(this, drain, hold)
         elif hold.kind is HoldKind.TRACES:
             if expired or hold.node in ours or drain.state is State.GONE or not node:

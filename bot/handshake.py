@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from bot.model import Saving, Workload
+from bot.model import Saving, Workload, revised
 from bot.prose import shorten
 from bot.units import parse_duration
 
@@ -21,7 +21,7 @@ def of(work: Workload, defaults: Mapping[str, str]) -> Saving:
         return Saving()
     saving = parse(line)
     path = saving.path.replace("{user}", work.owner).replace("{job}", work.id)
-    return saving.model_copy(update={"path": path})
+    return revised(saving, path=path)
 
 
 def parse(line: str) -> Saving:

@@ -29,9 +29,9 @@ def past_of(store: Store, drain: Drain) -> Past:
         if each.out_since and each.id < drain.id and each.identity == drain.identity
     ]
     faulty = [each for each in earlier if each.faults and drain.faults]
-    same_gpu = [each for each in faulty if _share(each, drain, by_gpu=True)]
+    same_gpu = [each for each in faulty if _share_a_gpu(each, drain)]
     repaired = [each for each in faulty if each.state is State.RETURNED]
-    alike = [each for each in repaired if each in same_gpu or _share(each, drain, by_gpu=False)]
+    alike = [each for each in repaired if each in same_gpu or _share_a_fault(each, drain)]
     soon = [each for each in repaired if drain.opened_at - (each.closed_at or 0) < SOON]
     return Past(
         times_out=len(earlier),
@@ -41,12 +41,14 @@ def past_of(store: Store, drain: Drain) -> Past:
     )
 
 
-def _share(one: Drain, other: Drain, *, by_gpu: bool) -> bool:
-    """Without `by_gpu`: a fault of the same name, which is not known to be another GPU's."""
+def _share_a_gpu(one: Drain, other: Drain) -> bool:
+    return any(a.gpu.is_same_as(b.gpu) for a in one.faults for b in other.faults)
+
+
+def _share_a_fault(one: Drain, other: Drain) -> bool:
+    """One of the same name, which is not known to be another GPU's."""
     return any(
-        a.gpu.is_same_as(b.gpu)
-        if by_gpu
-        else a.name == b.name and not (a.gpu.label and b.gpu.label)
+        a.name == b.name and not (a.gpu.label and b.gpu.label)
         for a in one.faults
         for b in other.faults
     )

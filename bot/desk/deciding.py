@@ -26,6 +26,7 @@ from bot.model import (
     Shown,
     Sighting,
     Way,
+    revised,
 )
 from bot.prose import duration, literal, shorten, some, when, who
 
@@ -89,7 +90,7 @@ def propose_again(ledger: Ledger, closed: Drain, origin: Origin) -> Drain | None
     """Carry the faults that outlive a drain over to a new proposal."""
     if not (faults := tuple(fault for fault in closed.faults if not fault.has_passed)):
         return None
-    faults = tuple(fault.model_copy(update={"revision": 0}) for fault in faults)
+    faults = tuple(revised(fault, revision=0) for fault in faults)
     request = ledger.open_request(closed.cluster, origin)
     node = Node(closed.node, identity=closed.identity, rack=closed.rack)
     drain = ledger.open_drain(request, node, State.PROPOSED, faults[0].summary, faults=faults)

@@ -75,14 +75,11 @@ def _tend(this: Pass, drain: Drain, sighting: Sighting) -> Order | None:
     # A second Force is a new order: what holds the work back may have changed since the first.
     forced = stop if stop and order and stop.forced and stop.tried_at >= order.due else None
     if order and order.force and force_helps and not (forced and forced.accepted_at):
-        if not forced:
-            comes_back = move and not (work.protected or work.replaceable or leaving)
-            return (
-                order
-                if not (move and comes_back) or replacing.make_room(this, drain, move)
-                else None
-            )
-        _retry(this, drain, forced, work, order)
+        comes_back = not (work.protected or work.replaceable or leaving)
+        if forced:
+            _retry(this, drain, forced, work, order)
+        elif not (move and comes_back) or replacing.make_room(this, drain, move):
+            return order
     elif work.stuck:
         this.blocks[drain.id].append(work.stuck)
     elif leaving:

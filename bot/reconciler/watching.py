@@ -6,7 +6,7 @@ from bot.cost import PRICES_LAST
 from bot.desk.closing import disown
 from bot.desk.deciding import announce_late_work, keep_reason_as_fault, propose_again
 from bot.lifecycle import State
-from bot.model import Drain, Hold, HoldKind, Node, Origin, Sighting, Workload
+from bot.model import Drain, Hold, HoldKind, Node, Origin, Sighting, Workload, revised
 from bot.prose import some, when, who
 from bot.reconciler.passes import Pass
 
@@ -178,8 +178,8 @@ def _follow_work(this: Pass, drain: Drain, found: Sequence[Workload]) -> None:
         known = before.get(work.id)
         # A scheduler may count the next run while the last is still cleaning up.
         if known and (known.work.run == work.run or work.stopping):
-            same_run = work.model_copy(update={"run": known.work.run})
-            kept.append(before.pop(work.id).model_copy(update={"work": same_run}))
+            same_run = revised(work, run=known.work.run)
+            kept.append(revised(before.pop(work.id), work=same_run))
         else:
             new.append(
                 Sighting(work=work, at=this.now, revision=this.ledger.revision(drain.request_id))

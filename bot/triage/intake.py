@@ -4,7 +4,7 @@ from collections.abc import Iterable
 
 from bot.ledger import Ledger
 from bot.lifecycle import State
-from bot.model import Drain, Outcome, Signal
+from bot.model import Drain, Outcome, Signal, revised
 from bot.prose import count, literal, when
 from bot.units import MINUTE
 
@@ -61,7 +61,7 @@ def _resolve(ledger: Ledger, report: Signal) -> None:
         signals.change(signal, resolved_at=report.resolved_at, pending=pending)
     if not firing and not signals.incident(report.series, report.started_at):
         # Kept, since the report that it fired may still be on its way.
-        signals.add(report.model_copy(update={"pending": False, "outcome": Outcome.SET_ASIDE}))
+        signals.add(revised(report, pending=False, outcome=Outcome.SET_ASIDE))
 
 
 def note_truncation(ledger: Ledger, left_out: int) -> None:

@@ -107,17 +107,21 @@ class Store:
             finally:
                 self._cache.end()
         except sqlite3.DatabaseError as error:
-            if not is_the_databases_fault(error):
-                raise
-            if isinstance(error, sqlite3.OperationalError):
+            if self.note_if_damaged(error):
+                raise StoreError(self.damage) from error
+            if is_the_databases_fault(error):
                 raise StoreError(f"cannot write to {self.path}: {error}") from error
-            self.note_if_damaged(error)
-            raise StoreError(self.damage) from error
+            raise
 
-    def note_if_damaged(self, error: Exception) -> None:
-        """SQLite's errors for a locked or full database, or a bad statement, are subclasses."""
-        if type(error) is sqlite3.DatabaseError:
+    def note_if_damaged(self, error: Exception) -> bool:
+        """Set `damage` and return True, if the error means that the file is damaged.
+
+        Only the base class does, since a locked or full database and a bad statement each raise a
+        subclass.
+        """
+        if is_damage := type(error) is sqlite3.DatabaseError:
             self.damage = f"{self.path} is damaged ({error}); stop the bot, and restore a backup"
+        return is_damage
 
     def decode_ahead(self, kept: KeptRows) -> None:
         self.drains.decode_ahead(kept.ids("drains"))

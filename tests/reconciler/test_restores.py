@@ -5,7 +5,6 @@ import copy
 
 import pytest
 
-from bot.reconciler.loop import Reconciler
 from bot.recovery import comparing
 from tests.world import ADMIN, APPROVER, OWNER, alert
 
@@ -164,7 +163,7 @@ async def test_nor_to_an_alert_that_is_sorted_while_the_first_pass_waits(world, 
         async with world.bot.transactions.long_turn():
             pass
 
-    [reconciler] = (each for each in world.service.workers if isinstance(each, Reconciler))
+    reconciler = world.bot.reconcilers["train"]
     if delay == "a long list of jobs":
         monkeypatch.setattr(comparing, "RUNS_IN_A_SLICE", 1)
         world.cluster.submit(["gpu10"])

@@ -49,7 +49,7 @@ from bot.model.moves import (
     Reservation,
     Stop,
 )
-from bot.model.people import AUTO_REPAIR, BOT, PATROL, Actor, Declined, Role, policy_actor
+from bot.model.people import AUTO_REPAIR, BOT, PATROL, POOL, Actor, Declined, Role, policy_actor
 from bot.model.placement import (
     HAS_CONDITION,
     Conflict,
@@ -124,6 +124,7 @@ __all__ = [
     "PAGED",
     "PARKED",
     "PATROL",
+    "POOL",
     "RESTART_POLICY",
     "RETIRE",
     "RETURN",

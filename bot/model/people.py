@@ -37,6 +37,7 @@ def policy_actor(key: str) -> Actor:
 
 
 PATROL, AUTO_REPAIR = policy_actor("patrol"), policy_actor("auto_repair")
+POOL = policy_actor("spares")
 
 
 class Declined(Exception):

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from bot.drains import cost
 from bot.jobs import evacuation, restarts
 from bot.model import (
+    POOL,
     RESTART_POLICY,
     Cause,
     Consent,
@@ -18,7 +19,6 @@ from bot.model import (
 from bot.passes.context import BLOCKED_AFTER, PassContext
 from bot.prose import literal, some
 from bot.recovery import opt_in, quick_checks, wording
-from bot.spares.pool import POOL
 
 FORGOTTEN = (
     "The scheduler has already forgotten it, so it cannot be restarted. Submit it again, and "

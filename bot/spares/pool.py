@@ -8,6 +8,7 @@ from bot.checks import judging
 from bot.lifecycle import State
 from bot.model import (
     PARKED,
+    POOL,
     Drain,
     Event,
     Move,
@@ -17,7 +18,6 @@ from bot.model import (
     SpareSlot,
     SpareState,
     Workload,
-    policy_actor,
 )
 from bot.passes.context import PassContext
 from bot.passes.steps import NOT_SHOWN, Step, batches
@@ -27,7 +27,6 @@ from bot.spares import matching, preparing, slots, swapping
 from bot.spares.slots import GIVE_UP_OPENING
 from bot.units import DAY, HOUR, MINUTE
 
-POOL = policy_actor("spares")
 # A promoted spare is idle until its job arrives, and must not be parked again under it.
 AFTER_PROMOTION = HOUR
 # Whoever opened a spare by hand wanted it in service.

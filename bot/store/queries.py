@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from bot.lifecycle import State
 from bot.model import (
     PATROL,
+    POOL,
     ROUTINE,
     Actor,
     ClusterStatus,
@@ -251,10 +252,11 @@ class Log(Table[LogEntry]):
     def count_since(self, moment: float, cluster: str, event: str, actors: str) -> int:
         """Count a cluster's events of one kind by actors whose IDs start with `actors`.
 
-        The patrol's do not count, since it must not use up what automation may do for faults.
+        The patrol's and the spare pool's do not count, since routine checks must not use up what
+        automation may do for faults.
         """
-        where = "at > ? AND cluster = ? AND event = ? AND actor LIKE ? AND actor != ?"
-        return self._count(where, moment, cluster, event, f"{actors}%", PATROL.id)
+        where = "at > ? AND cluster = ? AND event = ? AND actor LIKE ? AND actor NOT IN (?, ?)"
+        return self._count(where, moment, cluster, event, f"{actors}%", PATROL.id, POOL.id)
 
     def first(self) -> LogEntry | None:
         return self._one("1 ORDER BY id")

@@ -177,3 +177,13 @@ async def test_new_spare_is_checked_also_where_no_one_may_approve_their_own_prop
     world = await start(nodes=4, cluster=pool, self_approval=False)
     await world.wait("1m")
     assert world.state("gpu04") == "returned"
+
+
+async def test_first_checks_of_spares_leave_max_per_hour_for_faults(start):
+    cluster = {"spares": "gpu[03-04]", "checks": [{"name": "nhc", "command": "nhc"}]}
+    world = await start(nodes=4, cluster=cluster, max_per_hour=2, auto_cordon=["critical"])
+    await world.wait("2m")
+    assert world.state("gpu03") == world.state("gpu04") == "returned"
+    await world.alert("gpu01", "critical", kind="nvlink")
+    await world.wait("5s")
+    assert not world.cluster.is_open("gpu01")

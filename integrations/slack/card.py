@@ -351,12 +351,15 @@ def _outage(view: CardView) -> str:
 
 def _spares(view: CardView) -> str:
     if taken := [drain.spare for drain in view.open if drain.spare]:
-        return say(f"spare {names(taken)} takes its place")
+        text = "spares {} take their places" if len(taken) > 1 else "spare {} takes its place"
+        return say(text.format(names(taken)))
     jobs = [job for job in cost.jobs_on(view.open) if not job.work.protected]
     if view.spares is None or not jobs:
         return ""
     state = "powered off" if any(job.next_run.wakes_in for job in jobs) else "ready"
     if view.spares:
-        return say(f"spare {names(view.spares)} is {state}")
+        text = "spares {} are {}" if len(view.spares) > 1 else "spare {} is {}"
+        return say(text.format(names(view.spares), state))
     idle = [name for job in jobs for name in job.next_run.idle_nodes]
-    return say(f"no spare is ready, but {names(idle)} stands idle") if idle else "no spare is ready"
+    but = f", but {names(idle)} {'stand' if len(idle) > 1 else 'stands'} idle" if idle else ""
+    return say(f"no spare is ready{but}")

@@ -10,7 +10,7 @@ from bot.passes.steps import MoveStep
 from bot.ports import Scheduler, places_jobs
 from bot.prose import duration, literal, when
 from bot.spares import slots
-from bot.spares.next_runs import FreeNodes, bad_nodes
+from bot.spares.next_runs import FreeNodes, unusable_nodes
 
 # The scheduler has this long to start a job on the nodes that are ready for it.
 PATIENCE = 20.0
@@ -21,15 +21,15 @@ def still_needs_spares(ctx: PassContext, move: Move, found: Whereabouts) -> bool
     if move.recovery or not (move.was_disturbed and move.drain_ids) or ctx.why_frozen(move):
         return False
     wants_one = move.has_place or found.lacks_nodes
-    return bool(wants_one and (bad_nodes(ctx, move.work) or slots.lost_without_a_drain(ctx, move)))
+    return bool(wants_one and unusable_nodes(ctx, move.work))
 
 
 def remove(ctx: PassContext, move: Move, found: Whereabouts) -> None:
     if not found.lacks_nodes:
         return
-    work, bad, fit = move.work, bad_nodes(ctx, move.work), slots.fit_of(ctx, move.work)
+    work, bad, fit = move.work, unusable_nodes(ctx, move.work), slots.fit_of(ctx, move.work)
     stand_ins = move.recovery.stand_ins or () if move.recovery else move.idle_nodes
-    nodes = {*work.nodes, *move.spares, *stand_ins} - bad
+    nodes = {*work.nodes, *stand_ins}.difference(bad).union(move.spares)
     has_enough = len(nodes) >= len(work.nodes)
     conflict = fit.conflict(nodes or bad, ctx.now) if work.nodes else None
     if conflict and ctx.now + (found.time_limit or math.inf) > conflict.starts_at:

@@ -17,7 +17,7 @@ from bot.passes.context import PassContext
 from bot.passes.steps import MoveStep
 from bot.ports import Scheduler
 from bot.spares import pool, slots, swapping
-from bot.spares.next_runs import FreeNodes, bad_nodes, has_whole_nodes
+from bot.spares.next_runs import FreeNodes, has_whole_nodes, lost_without_a_drain, unusable_nodes
 from bot.units import MINUTE
 
 RESERVATION_LASTS = 30 * MINUTE
@@ -52,17 +52,17 @@ def may_be_signalled(ctx: PassContext, move: Move, work: Workload) -> bool:
 
 def _prepare(ctx: PassContext, move: Move) -> _Readiness:
     recovery = move.recovery
-    bad = bad_nodes(ctx, move.work) | (recovery.blamed.keys() if recovery else set())
+    bad = unusable_nodes(ctx, move.work) | (recovery.blamed.keys() if recovery else set())
     stand_ins = _stand_ins(ctx, move, bad)
-    lost = slots.lost_without_a_drain(ctx, move) if has_whole_nodes(ctx, move.work) else set()
+    lost = set() if stand_ins else lost_without_a_drain(ctx, move.work)
     replaced = () if stand_ins else sorted(bad - lost)
     spares = (*_replace(ctx, move, replaced), *_lend(ctx, move, lost))
     ctx.store.moves.change(move, spares=tuple(sorted(spares)), idle_nodes=_idle_nodes(ctx, move))
     # An interrupted job's nodes are free for the taking, so they are reserved with no spare too.
     if not (spares or move.idle_nodes or (recovery and has_whole_nodes(ctx, move.work))):
         return _Readiness.READY
-    unusable = _unusable(ctx, move, bad)
-    healthy = {name for name in move.work.nodes if not (name in unusable or _is_out(ctx, name))}
+    left_out = _left_out(ctx, move, bad)
+    healthy = {name for name in move.work.nodes if not (name in left_out or _is_out(ctx, name))}
     # A spare that was passed over stays reserved until it is parked, or the queue would get it.
     leaving = [name for name in move.passed_over if pool.is_parking(ctx, [name])]
     kept = tuple(sorted({*healthy, *spares, *stand_ins, *move.idle_nodes, *leaving}))
@@ -114,7 +114,7 @@ def _keep_for_job(ctx: PassContext, move: Move, nodes: tuple[str, ...]) -> bool:
     return all(swapped)
 
 
-def _unusable(ctx: PassContext, move: Move, bad: set[str]) -> set[str]:
+def _left_out(ctx: PassContext, move: Move, bad: set[str]) -> set[str]:
     """The job's nodes that are left out of its reservation."""
     if not (recovery := move.recovery):
         return bad

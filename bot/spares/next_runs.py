@@ -49,8 +49,29 @@ def _time_to_wake(nodes: Iterable[Node]) -> float:
     return max((node.wakes_in or 0 for node in nodes), default=0)
 
 
-def bad_nodes(ctx: PassContext, work: Workload) -> set[str]:
-    """The job's nodes that it must not restart on. A critical proposal is enough for that."""
+def unusable_nodes(ctx: PassContext, work: Workload) -> set[str]:
+    """The job's nodes that its next run has to do without."""
+    return _bad_nodes(ctx, work) | lost_without_a_drain(ctx, work)
+
+
+def lost_without_a_drain(ctx: PassContext, work: Workload) -> set[str]:
+    """The job's nodes that are retired or in the pool, and so have no drain to ask for a spare.
+
+    A bad node may be mended or retired while its job waits, and a job may land on a node just as
+    that is parked. A spare that an earlier move has opened for the job is the job's own. A job
+    with only part of a node needs no whole spare.
+    """
+    move = ctx.unfinished_move(work)
+    spares = move.spares if move else ()
+    pooled = (s for s in ctx.spare_slots if not s.state.is_given or s.node in spares)
+    closed = {slot.node for slot in pooled} | ctx.retired
+    drains = {name: ctx.drain_on(name) for name in closed.intersection(work.nodes)}
+    lost = {name for name, drain in drains.items() if not drain or drain.ending}
+    return lost if lost and has_whole_nodes(ctx, work) else set()
+
+
+def _bad_nodes(ctx: PassContext, work: Workload) -> set[str]:
+    """The job's nodes that are being drained. A critical proposal is enough for that."""
     drains = filter(None, map(ctx.drain_on, work.nodes))
     return {
         drain.node
@@ -162,7 +183,7 @@ class _CardPlanner:
 
     def _plan(self, work: Workload) -> NextRun:
         ctx, fit = self._ctx, slots.fit_of(self._ctx, work)
-        bad = bad_nodes(ctx, work) | self._on_card.intersection(work.nodes)
+        bad = unusable_nodes(ctx, work) | self._on_card.intersection(work.nodes)
         found, lacking = self._new_nodes_for(fit, bad)
         start = ctx.now + ctx.policy.checkpoint_time
         kept = set(work.nodes).difference(bad, fit.strays)
@@ -206,8 +227,13 @@ class _CardPlanner:
         if shared and not fit.why_not(shared, old):
             return shared
         passed_over = slots.passed_over(self._ctx, fit.work)
+        lent = (
+            [] if self._ctx.drain_on(old.name) else slots.lent_without_a_drain(self._ctx, fit.work)
+        )
         # A drain is given one spare only.
-        spares = [] if shared else [n for n in self._free.spares if n.name not in passed_over]
+        spares = (
+            [] if shared else [n for n in (*lent, *self._free.spares) if n.name not in passed_over]
+        )
         has_own_nodes = fit.own_nodes is not None
         node = (has_own_nodes and self._idle_node(fit, old)) or fit.best(self._untaken(spares), old)
         if node := node or self._idle_node(fit, old):

@@ -44,16 +44,11 @@ def given(ctx: PassContext, name: str) -> SpareSlot | None:
     return next((s for s in ctx.spare_slots if s.node == name and s.state.is_given), None)
 
 
-def lost_without_a_drain(ctx: PassContext, move: Move) -> set[str]:
-    """The job's nodes that are retired or in the pool, and so have no drain to ask for a spare.
-
-    A bad node may be mended or retired while its job waits, and a job may land on a node just as
-    that is parked. A spare that an earlier move has opened for the job is the job's own.
-    """
-    pooled = (s for s in ctx.spare_slots if not s.state.is_given or s.node in move.spares)
-    closed = {slot.node for slot in pooled} | ctx.retired
-    drains = {name: ctx.drain_on(name) for name in closed.intersection(move.work.nodes)}
-    return {name for name, drain in drains.items() if not drain or drain.ending}
+def lent_without_a_drain(ctx: PassContext, work: Workload) -> list[Node]:
+    """The job's spares that were promised to no drain."""
+    move = ctx.unfinished_move(work)
+    found = filter(None, (given(ctx, name) for name in (move.spares if move else ())))
+    return [ctx.nodes[slot.node] for slot in found if not slot.drain_id and slot.node in ctx.nodes]
 
 
 def promised_for(ctx: PassContext, name: str) -> Node | None:

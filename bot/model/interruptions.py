@@ -83,6 +83,8 @@ class Interruption(BaseModel, frozen=True):
     had_heartbeat: bool = False
     stand_ins: tuple[str, ...] | None = None
     """Idle nodes that take the bad ones' places, so that no spare is needed. None if undecided."""
+    standby: str | None = None
+    """The spare that is checked in case the job needs one. Only one is tried; None until then."""
     spares_asked: int = 0
     """How many spares people have asked for with `lend`."""
     retry: Retry | None = None

@@ -143,6 +143,11 @@ class Move(BaseModel):
         )
 
     @property
+    def standby(self) -> str:
+        """The spare that is checked in case the interrupted job needs one, if there is one."""
+        return (self.interruption and self.interruption.standby) or ""
+
+    @property
     def only_keeps_nodes(self) -> bool:
         """True if the job runs undisturbed, and the move is there only for its reservation."""
         return not (self.drain_ids or self.recovery or self.over) and self.left_at is None

@@ -13,7 +13,7 @@ from bot.passes.context import PassContext
 from bot.passes.steps import RecoveryStep
 from bot.ports import RestartingScheduler
 from bot.prose import duration, who
-from bot.recovery import opt_in, quick_checks
+from bot.recovery import opt_in, quick_checks, standby
 from bot.recovery.progress import (
     FORGOTTEN,
     call_if_stuck,
@@ -40,6 +40,7 @@ def _advance(ctx: PassContext, move: Move) -> None:
         run = ctx.run_of(move.work)
         if stage is not RecoveryStage.FOLLOWING and not has_changed_course(ctx, move, run):
             _WORK_OF_STAGE[stage](ctx, move)
+    standby.tend(ctx, move)
     call_if_stuck(ctx, move)
 
 

@@ -88,14 +88,14 @@ def has_whole_nodes(ctx: PassContext, work: Workload) -> bool:
 
 
 class FreeNodes:
-    """The ready spares and the idle nodes. Each list is made once, and only if it is needed."""
+    """The available spares and the idle nodes. Each list is made once, and only if it is needed."""
 
     def __init__(self, ctx: PassContext) -> None:
         self._ctx = ctx
 
     @cached_property
     def spares(self) -> list[Node]:
-        return slots.ready(self._ctx)
+        return slots.available(self._ctx)
 
     def idle_for(self, fit: Fit, like: Node) -> list[Node]:
         """The idle nodes that have these GPUs, and that no reservation keeps from the job.

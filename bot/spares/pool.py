@@ -101,10 +101,7 @@ def promise(ctx: PassContext, drain: Drain, work: Workload) -> None:
     spare = slots.best_for(ctx, work, drain.node)
     ctx.ledger.change(drain, spare=spare.name if spare else "")
     if spare:
-        slot = next(slot for slot in ctx.spare_slots if slot.node == spare.name)
-        slots.enter(
-            ctx, slot, SpareState.PROMISED, drain_id=drain.id, checks_done=0, dry_run=drain.dry_run
-        )
+        slots.give(ctx, spare.name, dry_run=drain.dry_run, drain_id=drain.id)
     elif is_first_try:
         why = "No matching spare is ready" if ctx.spare_slots else "There is no spare"
         ctx.ledger.record(drain, Event.NO_SPARE, f"{why}, so the work depends on free nodes.")
@@ -120,12 +117,11 @@ def lend(ctx: PassContext, move: Move) -> str:
     """Set aside a spare that the move's job can run on. Returns its name, if there is one."""
     fit = slots.fit_of(ctx, move.work)
     barred = {*move.passed_over, *(move.recovery.blamed if move.recovery else ())}
-    usable = (n for n in slots.ready(ctx) if not (n.name in barred or fit.why_not(n)))
+    usable = (n for n in slots.available(ctx) if not (n.name in barred or fit.why_not(n)))
     node = min(usable, key=lambda n: (fit.has_relapsed(n.name), n.is_asleep), default=None)
     if not node:
         return ""
-    slot = next(slot for slot in ctx.spare_slots if slot.node == node.name)
-    slots.enter(ctx, slot, SpareState.PROMISED, checks_done=0, dry_run=move.dry_run)
+    slots.give(ctx, node.name, dry_run=move.dry_run)
     return node.name
 
 
@@ -148,6 +144,7 @@ def is_being_checked(ctx: PassContext, name: str) -> bool:
 
 def release_spares(ctx: PassContext, move: Move, *, moved: bool) -> None:
     """Release the spares of a move that is over. If the job did not move, they are parked again."""
+    slots.end_standby(ctx, move)
     if moved:
         swapping.note_use(ctx, move)
     still_wanted = {name for other in ctx.open_moves if not other.over for name in other.spares}

@@ -17,6 +17,12 @@ def ready(ctx: PassContext) -> list[Node]:
     return matching.ready(ctx.spare_slots, ctx.nodes, {drain.node for drain in ctx.drains})
 
 
+def available(ctx: PassContext) -> list[Node]:
+    """The spares that a job can be promised. The standbys come first, since they are checked."""
+    standbys = (ctx.nodes.get(move.standby) for move in ctx.open_moves if move.standby)
+    return [*(node for node in standbys if node and not ctx.drain_on(node.name)), *ready(ctx)]
+
+
 def fit_of(ctx: PassContext, work: Workload) -> Fit:
     return Fit(work, ctx.nodes, ctx.reservations, ctx.now, partial(has_relapsed, ctx))
 
@@ -34,10 +40,19 @@ def passed_over(ctx: PassContext, work: Workload) -> dict[str, str]:
 
 
 def best_for(ctx: PassContext, work: Workload, replaced: str) -> Node | None:
-    """The ready spare that best takes the place of one of the job's nodes."""
+    """The available spare that best takes the place of one of the job's nodes."""
     tried = passed_over(ctx, work)
-    untried = (node for node in ready(ctx) if node.name not in tried)
+    untried = (node for node in available(ctx) if node.name not in tried)
     return fit_of(ctx, work).best(untried, ctx.nodes.get(replaced, Node("")))
+
+
+def give(ctx: PassContext, name: str, *, dry_run: bool, drain_id: int | None = None) -> None:
+    """Promise an available spare. A standby keeps the checks that it has passed."""
+    slot = next(slot for slot in ctx.spare_slots if slot.node == name)
+    if slot.state is SpareState.PARKED:
+        enter(ctx, slot, SpareState.PROMISED, checks_done=0)
+    withdraw(ctx, slot)
+    ctx.store.spare_slots.change(slot, drain_id=drain_id, dry_run=dry_run)
 
 
 def given(ctx: PassContext, name: str) -> SpareSlot | None:
@@ -68,7 +83,19 @@ def has_stayed_silent(ctx: PassContext, slot: SpareSlot) -> bool:
 
 
 def moves_that_want(ctx: PassContext, name: str) -> list[Move]:
-    return [move for move in ctx.open_moves if name in move.spares and not move.over]
+    moves = (move for move in ctx.open_moves if not move.over)
+    return [move for move in moves if name in move.spares or name == move.standby]
+
+
+def is_standby(ctx: PassContext, slot: SpareSlot) -> bool:
+    return any(move.standby == slot.node for move in moves_that_want(ctx, slot.node))
+
+
+def end_standby(ctx: PassContext, move: Move) -> None:
+    """Give up the move's claim to its standby. If nothing else wants that, it is parked again."""
+    if name := move.standby:
+        ctx.change_interruption(move, standby="")
+        ctx.look_at(name, ctx.now)
 
 
 def has_alternative(ctx: PassContext, slot: SpareSlot) -> bool:
@@ -109,6 +136,9 @@ def reconsider(ctx: PassContext, node: Node) -> None:
 
 def withdraw(ctx: PassContext, slot: SpareSlot) -> None:
     """Take back the slot's promise, so that its drain can be promised another spare."""
+    for move in ctx.open_moves:
+        if move.standby == slot.node:
+            end_standby(ctx, move)
     if slot.drain_id:
         drain = ctx.store.drains[slot.drain_id]
         ctx.ledger.change(drain, spare=None)

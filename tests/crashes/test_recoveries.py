@@ -7,7 +7,7 @@ from bot.units import HOUR
 from tests.crashes.endings import crash_at_every_point
 from tests.world import OWNER, alert
 
-SITE = {"nodes": 3, "max_restarts": 1, "page_url": None}
+SITE = {"max_restarts": 1, "page_url": None}
 CLUSTER = {"spares": "gpu03", "owners": {"dana": OWNER}}
 QUICK = {"checks": [{"name": "nhc", "command": "nhc", "quick": True}]}
 ON_THE_SPARE = ("gpu02", "gpu03")
@@ -19,10 +19,10 @@ async def poll(world):
     await world.settle()
 
 
-async def train(world, line=None):
+async def train(world, line=None, nodes=("gpu01", "gpu02")):
     world.prelude = len(world.points)
     world.cluster.requeue_delay = world.cluster.min_job_age = 2 * HOUR
-    job = world.cluster.submit(["gpu01", "gpu02"], age=HOUR, handshake=line)
+    job = world.cluster.submit(nodes, age=HOUR, handshake=line)
     await poll(world)
     return job
 
@@ -74,6 +74,17 @@ async def crash_with_no_fault(world):
     assert not world.cluster.is_open("gpu01")
 
 
+async def crash_of_a_large_job(world):
+    nodes = ("gpu01", "gpu02", "gpu03", "gpu04")
+    job = await train(world, "restart=1", nodes)
+    world.cluster.check_results = lambda node, _: CheckOutput(int(node == "gpu01"), "")
+    world.cluster.fail(job)
+    await poll(world)
+    await world.wait("40s")
+    assert_runs_again(world, job, (*nodes[1:], "gpu05"))
+    assert not world.cluster.is_open("gpu06")
+
+
 async def hang(world):
     world.storage.write("/shared/log")
     job = await train(world, "restart=1 heartbeat=/shared/log")
@@ -92,6 +103,7 @@ STORIES = {
     node_falls_silent: (CLUSTER, "mark_down"),
     crash_with_a_fault: (CLUSTER, "restart"),
     crash_with_no_fault: (CLUSTER | QUICK, "check_job_nodes"),
+    crash_of_a_large_job: (CLUSTER | QUICK | {"spares": "gpu[05-06]"}, "run_check"),
     hang: (CLUSTER | {"spares": ""}, "stop_and_hold"),
 }
 
@@ -99,5 +111,6 @@ STORIES = {
 @pytest.mark.parametrize("story", STORIES)
 async def test_crash_at_any_point_of_a_recovery_restarts_the_job_once(make_world, story):
     cluster, call = STORIES[story]
-    points = await crash_at_every_point(make_world, story, SITE | {"cluster": cluster})
+    site = SITE | {"cluster": cluster, "nodes": 6 if story is crash_of_a_large_job else 3}
+    points = await crash_at_every_point(make_world, story, site)
     assert {f"after {call}", "after keep_room", "after chat.postMessage"} <= points

@@ -65,6 +65,8 @@ def _site(dice):
 
 
 class History:
+    JOB_SIZES = (1, 2)
+
     def __init__(self, folder, seed):
         self.dice = dice = random.Random(seed)
         site = self._choose_site()
@@ -260,7 +262,7 @@ class History:
         marker = f"/shared/{next(self._numbers)}"
         fields = self._choose_job(marker)
         fields |= {"age": dice.choice([60, 20 * HOUR]), "runs_for": dice.choice([None, None, 200])}
-        size = 1 if fields.get("replaceable") else dice.choice([1, 2])
+        size = 1 if fields.get("replaceable") else dice.choice(self.JOB_SIZES)
         if len(free) >= size:
             job = cluster.submit(sorted(dice.sample(free, size)), **fields)
         else:

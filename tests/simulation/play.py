@@ -8,6 +8,7 @@ from pathlib import Path
 from tests.simulation.bugs import InjectedBug
 from tests.simulation.history import History
 from tests.simulation.job_history import JobHistory
+from tests.simulation.large_job_history import LargeJobHistory
 from tests.simulation.spare_history import SpareHistory
 
 
@@ -34,6 +35,8 @@ async def play(seed):
 
 
 def _kind_of(seed):
+    if seed % 20 == 8:
+        return LargeJobHistory
     return History if seed % 2 else SpareHistory if seed % 10 == 4 else JobHistory
 
 

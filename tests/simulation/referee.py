@@ -234,7 +234,8 @@ class Referee:
 
     def _run_check(self, name, drain, _node, check):
         if check.mark == PARKED:
-            wanted = any(name in move.spares for move in self.store.moves.open(self.name))
+            moves = self.store.moves.open(self.name)
+            wanted = any(name in (*move.spares, move.standby) for move in moves)
             self.require(wanted, 1, f"a check of spare {name}, which no move wants")
             self.require(not (drain and drain.state.is_ours), 6, f"two checks of {name} at once")
         else:

@@ -1,0 +1,23 @@
+"""A random history of jobs that are large enough to have a spare checked ahead for them."""
+
+from tests.simulation.job_history import JobHistory
+
+
+class LargeJobHistory(JobHistory):
+    JOB_SIZES = (4, 4, 4, 1)
+
+    def __init__(self, folder, seed):
+        super().__init__(folder, seed)
+        for cluster in self.each_cluster():
+            cluster.check_seconds = self.dice.choice([0, 1.5, 20])
+
+    def _choose_site(self):
+        site = super()._choose_site()
+        site["cluster"]["spares"] = "gpu[05-06]"
+        site["cluster"]["checks"] = [{"name": "nhc", "command": "nhc", "quick": True}]
+        return site | {"max_restarts": 5}
+
+    async def begin(self):
+        # The spares are parked and checked first, or the job would land on them.
+        await self.world.wait("30s")
+        await super().begin()

@@ -54,9 +54,7 @@ def _prepare(ctx: PassContext, move: Move) -> _Readiness:
     recovery = move.recovery
     bad = unusable_nodes(ctx, move.work) | (recovery.blamed.keys() if recovery else set())
     stand_ins = _stand_ins(ctx, move, bad)
-    lost = set() if stand_ins else lost_without_a_drain(ctx, move.work)
-    replaced = () if stand_ins else sorted(bad - lost)
-    spares = (*_replace(ctx, move, replaced), *_lend(ctx, move, lost))
+    spares = _lend(ctx, move, ()) if stand_ins else _spares_for(ctx, move, bad)
     ctx.store.moves.change(move, spares=tuple(sorted(spares)), idle_nodes=_idle_nodes(ctx, move))
     # An interrupted job's nodes are free for the taking, so they are reserved with no spare too.
     if not (spares or move.idle_nodes or (recovery and has_whole_nodes(ctx, move.work))):
@@ -134,6 +132,13 @@ def _wanted_since(ctx: PassContext, move: Move) -> float:
     return min([*noticed, *(approval.at for approval in approvals if approval)], default=0)
 
 
+def _spares_for(ctx: PassContext, move: Move, bad: set[str]) -> list[str]:
+    lost = lost_without_a_drain(ctx, move.work)
+    promised = _replace(ctx, move, sorted(bad - lost))
+    # Only a drain can swap a spare into a job's own reservation.
+    return promised + _lend(ctx, move, () if move.work.needs.reservation else lost)
+
+
 def _replace(ctx: PassContext, move: Move, bad: Sequence[str]) -> list[str]:
     """The spares that are promised in place of these nodes."""
     drains = list(filter(None, map(ctx.drain_on, bad)))
@@ -148,7 +153,8 @@ def _lend(ctx: PassContext, move: Move, lost: Collection[str]) -> list[str]:
     """A spare for each node in `lost`, and those that people have asked for by hand."""
     lent = pool.lent_to(ctx, move, lost)
     asked = move.recovery.spares_asked if move.recovery else 0
-    while len(lent) < len(lost) + asked and (name := pool.lend(ctx, move)):
+    places = [*sorted(lost), *[""] * asked]
+    while len(lent) < len(places) and (name := pool.lend(ctx, move, places[len(lent)])):
         lent.append(name)
     if len(lent) < len(lost) and move.left_at is not None:
         # A spare that was parked under the job is ready as soon as it is seen to be empty.

@@ -238,6 +238,9 @@ def end_recovery(ctx: PassContext, move: Move, stage: RecoveryStage, note: str) 
     ctx.change_interruption(move, stage=stage, note=note)
     if move.left_at is not None or not (move.drain_ids or (move.room and not move.spares)):
         close(ctx, move, moved=False)
+    elif not move.drain_ids:
+        # The job may run on for weeks, and its next fault is a new reason to try any spare.
+        ctx.store.moves.change(move, passed_over={})
 
 
 def give_up(ctx: PassContext, move: Move, why: str, *, urgent: bool = False) -> None:

@@ -85,6 +85,8 @@ class Interruption(BaseModel, frozen=True):
     """Idle nodes that take the bad ones' places, so that no spare is needed. None if undecided."""
     standby: str | None = None
     """The spare that is checked in case the job needs one. Only one is tried; None until then."""
+    failed_standby: dict[str, str] = {}
+    """The standby and its finding, until the job's nodes show whether the check works at all."""
     spares_asked: int = 0
     """How many spares people have asked for with `lend`."""
     retry: Retry | None = None

@@ -85,11 +85,13 @@ def lend(ledger: Ledger, cluster: str, work: Workload) -> None:
     """Open one more spare for a job that waits in the queue, and reserve it for that job."""
     require(ledger.actor, Role.APPROVER, cluster)
     slots = ledger.store.spare_slots.of_cluster(cluster)
-    if not (parked := [slot.node for slot in slots if slot.state is SpareState.PARKED]):
+    moves = ledger.store.moves.open(cluster)
+    parked = [slot.node for slot in slots if slot.state is SpareState.PARKED]
+    parked += [move.standby for move in moves if move.standby]
+    if not parked:
         raise Declined(f"No spare is parked in {cluster}; {literal('spares')} shows the pool.")
     if work.no_room:
         raise Declined(f"No spare can be kept for {work.label}: {work.no_room}.")
-    moves = ledger.store.moves.open(cluster)
     move = next((each for each in moves if each.work.id == work.id and not each.over), None)
     move = move or ledger.store.moves.add(
         Move(

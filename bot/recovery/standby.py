@@ -3,7 +3,7 @@
 The standby stays closed to work, and any job that does need a spare may take it.
 """
 
-from bot.model import Cause, Interruption, Move, RecoveryStage, SpareState
+from bot.model import Cause, Interruption, Move, Node, RecoveryStage, SpareState
 from bot.passes.context import PassContext
 from bot.spares import preparing, slots
 from bot.units import MINUTE
@@ -16,15 +16,25 @@ KEPT_FOR = 10 * MINUTE
 
 def tend(ctx: PassContext, move: Move) -> None:
     """Choose the move's standby and have it checked, or put it back if it will not be needed."""
+    _report_failure(ctx, move)
     found = move.recovery
     if not found or not _may_need_a_spare(ctx, move, found):
         slots.end_standby(ctx, move)
         return
     if found.standby is None and _is_undecided(found) and _is_worth_it(ctx, move):
-        _choose(ctx, move)
+        _choose(ctx, move, min(found.blamed, default=move.work.nodes[0]))
     slot = slots.given(ctx, move.standby)
     if slot and slot.state is SpareState.PROMISED:
         preparing.begin(ctx, slot)
+
+
+def _report_failure(ctx: PassContext, move: Move) -> None:
+    """A standby that has failed a check is blamed only once the job's nodes have been checked."""
+    found = move.interruption
+    if found and found.failed_standby and found.stage is not RecoveryStage.CHECKING:
+        if found.checks_done and not found.failed_everywhere:
+            ctx.failed_spares |= found.failed_standby
+        ctx.change_interruption(move, failed_standby={})
 
 
 def _may_need_a_spare(ctx: PassContext, move: Move, found: Interruption) -> bool:
@@ -45,12 +55,12 @@ def _is_worth_it(ctx: PassContext, move: Move) -> bool:
     return bool(is_real and has_checks and len(move.work.nodes) >= LEAST_NODES)
 
 
-def _choose(ctx: PassContext, move: Move) -> None:
+def _choose(ctx: PassContext, move: Move, suspect: str) -> None:
     """No spare is powered on for a guess, and the last one is left ready for a job that is sure."""
-    ready = slots.ready(ctx)
-    awake = (node for node in ready if not (node.is_asleep or node.name in move.work.nodes))
-    like = ctx.nodes.get(move.work.nodes[0])
-    spare = slots.fit_of(ctx, move.work).best(awake, like) if like and len(ready) > 1 else None
+    fit, like = slots.fit_of(ctx, move.work), ctx.nodes.get(suspect, Node(""))
+    awake = (n for n in slots.ready(ctx) if not (n.is_asleep or n.name in move.work.nodes))
+    fitting = [node for node in awake if not fit.why_not(node, like)]
+    spare = fit.best(fitting, like) if len(fitting) > 1 else None
     if spare:
         slots.give(ctx, spare.name, dry_run=False)
     ctx.change_interruption(move, standby=spare.name if spare else "")

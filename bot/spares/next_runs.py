@@ -6,7 +6,7 @@ from functools import cached_property
 
 from bot.drains import cost
 from bot.lifecycle import State
-from bot.model import Drain, NextRun, Node, SeenWork, Severity, Way, Workload, revised
+from bot.model import Drain, NextRun, Node, SeenWork, Severity, SpareState, Way, Workload, revised
 from bot.passes.context import PassContext
 from bot.prose import some
 from bot.spares import slots
@@ -63,7 +63,8 @@ def lost_without_a_drain(ctx: PassContext, work: Workload) -> set[str]:
     """
     move = ctx.unfinished_move(work)
     spares = move.spares if move else ()
-    pooled = (s for s in ctx.spare_slots if not s.state.is_given or s.node in spares)
+    opened = (SpareState.OPENING, SpareState.LENT)
+    pooled = (s for s in ctx.spare_slots if s.state not in opened or s.node in spares)
     closed = {slot.node for slot in pooled} | ctx.retired
     drains = {name: ctx.drain_on(name) for name in closed.intersection(work.nodes)}
     lost = {name for name, drain in drains.items() if not drain or drain.ending}
@@ -226,20 +227,21 @@ class _CardPlanner:
         shared = self._new_nodes.get(old.name) or slots.promised_for(self._ctx, old.name)
         if shared and not fit.why_not(shared, old):
             return shared
-        passed_over = slots.passed_over(self._ctx, fit.work)
-        lent = (
-            [] if self._ctx.drain_on(old.name) else slots.lent_without_a_drain(self._ctx, fit.work)
-        )
         # A drain is given one spare only.
-        spares = (
-            [] if shared else [n for n in (*lent, *self._free.spares) if n.name not in passed_over]
-        )
+        spares = [] if shared else self._spares_for(fit.work, old)
         has_own_nodes = fit.own_nodes is not None
         node = (has_own_nodes and self._idle_node(fit, old)) or fit.best(self._untaken(spares), old)
         if node := node or self._idle_node(fit, old):
             self._taken.add(node.name)
             self._new_nodes.setdefault(old.name, node)
         return node
+
+    def _spares_for(self, work: Workload, old: Node) -> list[Node]:
+        ctx, passed_over = self._ctx, slots.passed_over(self._ctx, work)
+        untried = [node for node in self._free.spares if node.name not in passed_over]
+        if ctx.drain_on(old.name):
+            return untried
+        return [] if work.needs.reservation else [*slots.lent_without_a_drain(ctx, work), *untried]
 
     def _take_idle(self, fit: Fit, old: Node) -> Node | None:
         if node := self._idle_node(fit, old):

@@ -86,12 +86,12 @@ def _trusted(ctx: PassContext) -> list[Node]:
 
 
 def _will_be_free(ctx: PassContext, node: Node) -> bool:
-    """True if a fitting spare is only busy with another node's check, or with clearing up."""
+    """True if a fitting spare is only a standby, is in another node's check, or clears up."""
     for slot in ctx.spare_slots:
-        is_returning = slot.state is SpareState.PROMISED and not slots.moves_that_want(
-            ctx, slot.node
-        )
-        is_busy = is_returning or slot.state in (SpareState.PAIRING, SpareState.CLEARING)
+        is_wanted = slots.moves_that_want(ctx, slot.node)
+        is_returning = slot.state is SpareState.PROMISED and not is_wanted
+        is_paired = slot.state in (SpareState.PAIRING, SpareState.CLEARING)
+        is_busy = is_returning or is_paired or slots.standing_by_for(ctx, slot)
         if is_busy and matching.can_replace(ctx.nodes.get(slot.node, Node("")), node):
             return True
     return False

@@ -113,16 +113,22 @@ def lent_to(ctx: PassContext, move: Move, lost: Collection[str]) -> list[str]:
     return [s.node for s in given if not s.drain_id or ctx.store.drains[s.drain_id].node in lost]
 
 
-def lend(ctx: PassContext, move: Move) -> str:
-    """Set aside a spare that the move's job can run on. Returns its name, if there is one."""
-    fit = slots.fit_of(ctx, move.work)
-    barred = {*move.passed_over, *(move.recovery.blamed if move.recovery else ())}
-    usable = (n for n in slots.available(ctx) if not (n.name in barred or fit.why_not(n)))
-    node = min(usable, key=lambda n: (fit.has_relapsed(n.name), n.is_asleep), default=None)
+def lend(ctx: PassContext, move: Move, replaced: str = "") -> str:
+    """Set aside a spare for the move's job, and return its name if there is one.
+
+    `replaced` is the job's node whose place it takes. Without one, any that fits the job will do.
+    """
+    node = slots.best_for(ctx, move.work, replaced) if replaced else _any_for(ctx, move.work)
     if not node:
         return ""
     slots.give(ctx, node.name, dry_run=move.dry_run)
     return node.name
+
+
+def _any_for(ctx: PassContext, work: Workload) -> Node | None:
+    fit = slots.fit_of(ctx, work)
+    usable = (node for node in slots.untried(ctx, work) if not fit.why_not(node))
+    return min(usable, key=lambda n: (fit.has_relapsed(n.name), n.is_asleep), default=None)
 
 
 def open_spare(ctx: PassContext, name: str) -> bool:

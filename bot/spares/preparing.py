@@ -119,14 +119,16 @@ def _judge(ctx: PassContext, slot: SpareSlot, check: Check, output: CheckOutput)
     )
     name, finding = literal(slot.node), finding.rstrip(".")
     is_unjudged = verdict is Verdict.COULD_NOT_RUN and expected.covers(check)
-    is_standby = slots.is_standby(ctx, slot)
+    waiting = slots.standing_by_for(ctx, slot)
     # A check that began and never ended has met what a sick node does: a GPU or a mount that hangs.
     if verdict is Verdict.FAIL or (output.exit_code is None and not isinstance(output, NotStarted)):
-        # A standby is not blamed, since the job's nodes may yet show that the check fails anywhere.
-        if not is_standby:
-            ctx.failed_spares[slot.node] = f"check {check.name} failed: {finding}"
+        failure = {slot.node: f"check {check.name} failed: {finding}"}
+        if waiting:
+            ctx.change_interruption(waiting, failed_standby=failure)
+        else:
+            ctx.failed_spares |= failure
         slots.pass_over(ctx, slot, f"failed the check {check.name}: {finding}")
-    elif is_standby and (output.exit_code is None or is_unjudged):
+    elif waiting and (output.exit_code is None or is_unjudged):
         slots.withdraw(ctx, slot)
     elif output.exit_code is None and _is_worth_trying_another(ctx, slot):
         slots.pass_over(ctx, slot, f"could not run the check {check.name} ({finding})")

@@ -20,7 +20,12 @@ def ready(ctx: PassContext) -> list[Node]:
 def available(ctx: PassContext) -> list[Node]:
     """The spares that a job can be promised. The standbys come first, since they are checked."""
     standbys = (ctx.nodes.get(move.standby) for move in ctx.open_moves if move.standby)
-    return [*(node for node in standbys if node and not ctx.drain_on(node.name)), *ready(ctx)]
+    return [*(node for node in standbys if node and _seems_well(ctx, node)), *ready(ctx)]
+
+
+def _seems_well(ctx: PassContext, node: Node) -> bool:
+    """Unlike a ready spare, one that is being checked may show as open and busy."""
+    return node.responding and not (ctx.is_foreign(node) or ctx.drain_on(node.name))
 
 
 def fit_of(ctx: PassContext, work: Workload) -> Fit:
@@ -41,9 +46,14 @@ def passed_over(ctx: PassContext, work: Workload) -> dict[str, str]:
 
 def best_for(ctx: PassContext, work: Workload, replaced: str) -> Node | None:
     """The available spare that best takes the place of one of the job's nodes."""
-    tried = passed_over(ctx, work)
-    untried = (node for node in available(ctx) if node.name not in tried)
-    return fit_of(ctx, work).best(untried, ctx.nodes.get(replaced, Node("")))
+    return fit_of(ctx, work).best(untried(ctx, work), ctx.nodes.get(replaced, Node("")))
+
+
+def untried(ctx: PassContext, work: Workload) -> list[Node]:
+    """The available spares, less those that the job has tried in vain or blames for its stop."""
+    move = ctx.unfinished_move(work)
+    barred = {*passed_over(ctx, work), *(move.recovery.blamed if move and move.recovery else ())}
+    return [node for node in available(ctx) if node.name not in barred]
 
 
 def give(ctx: PassContext, name: str, *, dry_run: bool, drain_id: int | None = None) -> None:
@@ -87,8 +97,10 @@ def moves_that_want(ctx: PassContext, name: str) -> list[Move]:
     return [move for move in moves if name in move.spares or name == move.standby]
 
 
-def is_standby(ctx: PassContext, slot: SpareSlot) -> bool:
-    return any(move.standby == slot.node for move in moves_that_want(ctx, slot.node))
+def standing_by_for(ctx: PassContext, slot: SpareSlot) -> Move | None:
+    """The move whose standby the spare is, if it is one."""
+    moves = (move for move in ctx.open_moves if move.standby)
+    return next((move for move in moves if move.standby == slot.node), None)
 
 
 def end_standby(ctx: PassContext, move: Move) -> None:
@@ -101,10 +113,9 @@ def end_standby(ctx: PassContext, move: Move) -> None:
 def has_alternative(ctx: PassContext, slot: SpareSlot) -> bool:
     """True if another spare could take the place of the slot's, for each job that waits for it."""
     moves = moves_that_want(ctx, slot.node)
-    if not (slot.drain_id and moves):
-        return False
-    replaced = ctx.store.drains[slot.drain_id].node
-    return all(best_for(ctx, move.work, replaced) for move in moves)
+    # A spare that was promised to no drain needs another of its own kind.
+    like = ctx.store.drains[slot.drain_id].node if slot.drain_id else slot.node
+    return bool(moves) and all(best_for(ctx, move.work, like) for move in moves)
 
 
 def pass_over(ctx: PassContext, slot: SpareSlot, why: str) -> None:
@@ -136,9 +147,8 @@ def reconsider(ctx: PassContext, node: Node) -> None:
 
 def withdraw(ctx: PassContext, slot: SpareSlot) -> None:
     """Take back the slot's promise, so that its drain can be promised another spare."""
-    for move in ctx.open_moves:
-        if move.standby == slot.node:
-            end_standby(ctx, move)
+    if move := standing_by_for(ctx, slot):
+        end_standby(ctx, move)
     if slot.drain_id:
         drain = ctx.store.drains[slot.drain_id]
         ctx.ledger.change(drain, spare=None)

@@ -1,15 +1,20 @@
 """A job may lose a node that has no open drain. It needs a spare for that node too."""
 
-from bot.model import PARKED
-from tests.recovery.steps import XID_79, checks_fail_on, train
-from tests.world import ADMIN
+from dataclasses import replace
+
+import pytest
+
+from bot.model import PARKED, Needs
+from bot.units import DAY
+from tests.recovery.steps import NODES, XID_79, checks_fail_on, train
+from tests.world import ADMIN, gpu_nodes
 
 CHECKS = [{"name": "nhc", "command": "nhc", "quick": True}]
 
 
-async def site(start):
+async def site(start, nodes=6):
     cluster = {"spares": "gpu[04-06]", "checks": CHECKS}
-    world = await start(nodes=6, cluster=cluster, max_restarts=5, poll="10s")
+    world = await start(nodes=nodes, cluster=cluster, max_restarts=5, poll="10s")
     await world.wait("1m")
     return world
 
@@ -32,6 +37,20 @@ async def crash_until_the_spare_is_being_checked(world):
     await world.wait("15s")
     await world.click("Approve", world.card("gpu01"))
     await world.wait("15s")
+    return job
+
+
+async def restart_after_retiring_the_bad_node(world, **fields):
+    job = await train(world, **fields)
+    await world.kernel_log(XID_79)
+    world.cluster.fail(job)
+    await world.wait("15s")
+    await world.command("cordon gpu01 burnt out")
+    await world.wait("5s")
+    await world.command("retire gpu01 burnt out", ADMIN)
+    await world.wait("10s")
+    await world.click("Approve restart", world.card("gpu01"))
+    await world.wait("3m")
     return job
 
 
@@ -97,3 +116,32 @@ async def test_job_gets_one_other_spare_if_the_parked_node_is_the_one_at_fault(s
     await world.click("Approve", world.card("gpu04"))
     await world.wait("2m")
     assert (job.state, job.nodes) == ("running", ("gpu01", "gpu02", "gpu05"))
+
+
+@pytest.mark.parametrize("odd", [{"gpu_model": "A100"}, {"island": "b2"}])
+async def test_spare_for_a_retired_node_is_of_its_kind_and_on_its_network(start, odd):
+    nodes = [replace(node, island="b1") for node in gpu_nodes(6)]
+    nodes[3] = replace(nodes[3], **odd)
+    job = await restart_after_retiring_the_bad_node(await site(start, nodes))
+    assert (job.state, job.nodes) == ("running", ("gpu02", "gpu03", "gpu05"))
+
+
+async def test_silent_spare_for_a_retired_node_is_passed_over(start):
+    world = await site(start)
+    release = world.cluster.release
+
+    async def fall_silent_and_open(nodes):
+        world.cluster.change("gpu04", responding=False)
+        await release(nodes)
+
+    world.cluster.release = fall_silent_and_open
+    job = await restart_after_retiring_the_bad_node(world)
+    assert (job.state, job.nodes) == ("running", ("gpu02", "gpu03", "gpu05"))
+
+
+async def test_no_spare_is_opened_that_the_jobs_own_reservation_would_leave_to_the_queue(start):
+    world = await site(start)
+    world.cluster.reserve("team", NODES, 0, DAY)
+    world.cluster.writes.clear()
+    await restart_after_retiring_the_bad_node(world, needs=Needs(reservation="team"))
+    assert "release" not in [method for method, _ in world.cluster.writes]

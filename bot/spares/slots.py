@@ -19,7 +19,8 @@ def ready(ctx: PassContext) -> list[Node]:
 
 def available(ctx: PassContext) -> list[Node]:
     """The spares that a job can be promised. The standbys come first, since they are checked."""
-    standbys = (ctx.nodes.get(move.standby) for move in ctx.open_moves if move.standby)
+    unpromised = (slot for slot in ctx.spare_slots if slot.state.is_given and not slot.drain_id)
+    standbys = (ctx.nodes.get(slot.node) for slot in unpromised if standing_by_for(ctx, slot))
     return [*(node for node in standbys if node and _seems_well(ctx, node)), *ready(ctx)]
 
 

@@ -18,6 +18,8 @@ class Fit:
     reservations: Sequence[SiteReservation]
     now: float
     has_relapsed: Callable[[str], bool] = lambda name: False
+    is_just_back: Callable[[str], bool] = lambda name: False
+    standbys: Collection[str] = ()
 
     def why_not(self, node: Node, replaced: Node | None = None) -> str:
         """Return why the job cannot run on the node, as a predicate; empty if it can.
@@ -43,12 +45,18 @@ class Fit:
         """Return the node on which the job would start soonest in place of `replaced`.
 
         A spare that has relapsed is likely to fail again, so it comes after any that can start.
+        One that is just back from a fault is a smaller risk, which outweighs only the rack.
         """
 
         def delay(node: Node) -> tuple[bool, ...]:
-            is_reserved = bool(self.conflict({node.name}, self.now))
-            is_suspect = node.out and self.has_relapsed(node.name)
-            return is_reserved, is_suspect, node.island != replaced.island, node.is_asleep
+            return (
+                bool(self.conflict({node.name}, self.now)),
+                node.out and self.has_relapsed(node.name),
+                node.island != replaced.island,
+                node.is_asleep,
+                node.name not in self.standbys,
+                node.out and self.is_just_back(node.name),
+            )
 
         fitting = [node for node in nodes if not self.why_not(node, replaced)]
         least = min(map(delay, fitting), default=None)

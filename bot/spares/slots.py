@@ -8,6 +8,7 @@ from bot.passes.context import PassContext
 from bot.prose import literal
 from bot.spares import matching
 from bot.spares.fitting import Fit
+from bot.units import DAY
 
 GIVE_UP_OPENING = 30.0
 SLEPT_IN = "did not power on in time"
@@ -18,10 +19,14 @@ def ready(ctx: PassContext) -> list[Node]:
 
 
 def available(ctx: PassContext) -> list[Node]:
-    """The spares that a job can be promised. The standbys come first, since they are checked."""
-    unpromised = (slot for slot in ctx.spare_slots if slot.state.is_given and not slot.drain_id)
-    standbys = (ctx.nodes.get(slot.node) for slot in unpromised if standing_by_for(ctx, slot))
+    """The spares that a job can be promised."""
+    standbys = map(ctx.nodes.get, _standbys(ctx))
     return [*(node for node in standbys if node and _seems_well(ctx, node)), *ready(ctx)]
+
+
+def _standbys(ctx: PassContext) -> list[str]:
+    unpromised = (slot for slot in ctx.spare_slots if slot.state.is_given and not slot.drain_id)
+    return [slot.node for slot in unpromised if standing_by_for(ctx, slot)]
 
 
 def _seems_well(ctx: PassContext, node: Node) -> bool:
@@ -30,13 +35,19 @@ def _seems_well(ctx: PassContext, node: Node) -> bool:
 
 
 def fit_of(ctx: PassContext, work: Workload) -> Fit:
-    return Fit(work, ctx.nodes, ctx.reservations, ctx.now, partial(has_relapsed, ctx))
+    relapsed, just_back = partial(has_relapsed, ctx), partial(_is_just_back, ctx)
+    return Fit(work, ctx.nodes, ctx.reservations, ctx.now, relapsed, just_back, _standbys(ctx))
 
 
 def has_relapsed(ctx: PassContext, name: str) -> bool:
     """True if, in the last month, the node has had a fault soon after its return from another."""
     place = Place(ctx.cluster, name)
     return ctx.store.drains.has_relapsed(place, ctx.now - matching.MONTH, RELAPSE_WITHIN)
+
+
+def _is_just_back(ctx: PassContext, name: str) -> bool:
+    """True if the node has returned from a fault in the last day, when many have their next."""
+    return ctx.store.drains.has_returned_from_a_fault(Place(ctx.cluster, name), ctx.now - DAY)
 
 
 def passed_over(ctx: PassContext, work: Workload) -> dict[str, str]:

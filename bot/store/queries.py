@@ -156,6 +156,13 @@ class Drains(Table[Drain]):
         """
         return bool(self._db.execute(sql, [*place, since, State.RETURNED, within]).fetchall())
 
+    def has_returned_from_a_fault(self, place: Place, since: float) -> bool:
+        sql = """
+            SELECT 1 FROM drains WHERE cluster = ? AND node = ?
+            AND +closed_at >= ? AND +state = ? AND faults != '[]' LIMIT 1
+        """
+        return bool(self._db.execute(sql, [*place, since, State.RETURNED]).fetchall())
+
     def swap_state(self, drain: Drain, state: State) -> bool:
         """Set the state if the stored one still equals `drain.state`. Return True if it did."""
         sql = "UPDATE drains SET state = ? WHERE id = ? AND state = ?"

@@ -200,3 +200,12 @@ async def test_pair_check_waits_for_a_standby(site):
     world.cluster.change("gpu01", responding=True)
     await world.wait("2m")
     assert world.state("gpu05") == "returned"
+
+
+async def test_job_gets_the_standby_although_another_spare_is_in_the_bad_nodes_rack(slow_site):
+    world = await slow_site("gpu04,gpu08")
+    job = await train(world, "restart=3", ("gpu01", "gpu02", "gpu03", "gpu05", "gpu06", "gpu07"))
+    checks_fail_on(world, "gpu06")
+    await until_the_checks_begin(world, job)
+    await world.wait("70s")
+    assert (job.state, checked_spares(world)) == ("running", {"gpu04"})

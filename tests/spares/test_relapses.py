@@ -2,6 +2,7 @@
 
 import pytest
 
+from bot.units import HOUR
 from tests.mending.steps import xid
 
 
@@ -40,3 +41,17 @@ async def test_it_fills_the_pool_only_if_no_better_node_can(start, is_home_idle,
     await world.click("Return", world.card("gpu01"))
     await world.wait("1h")
     assert [slot.node for slot in world.store.spare_slots.all()] == [parked]
+
+
+@pytest.mark.parametrize(("back_for", "chosen"), [(HOUR, "gpu05"), (25 * HOUR, "gpu04")])
+async def test_spare_in_the_same_rack_is_not_preferred_on_its_first_day_back(
+    start, back_for, chosen
+):
+    world = await start(nodes=5, cluster={"spares": "gpu[04-05]"})
+    job = world.cluster.submit(["gpu01", "gpu02", "gpu03"])
+    await fail_and_return(world, "gpu04")
+    world.now += back_for
+    await world.command("gpu01 bad fan")
+    await world.choose("Stop now")
+    await world.wait("1m")
+    assert job.nodes == ("gpu02", "gpu03", chosen)

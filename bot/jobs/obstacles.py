@@ -70,8 +70,9 @@ def _try_other_spares(ctx: PassContext, move: Move) -> None:
     changes = [move.left_at, move.hastened_at, move.shortened_at]
     changes += [max(slot.since, slot.not_before) for slot in given]
     if ctx.now - max(filter(None, changes)) >= PATIENCE:
+        # A spare with no drain may have been lent by hand, to a job that simply needs one more.
         for slot in given:
-            if slots.has_alternative(ctx, slot):
+            if slot.drain_id and slots.has_alternative(ctx, slot):
                 slots.pass_over(ctx, slot, "did not get the job started")
 
 

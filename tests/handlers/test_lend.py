@@ -56,3 +56,14 @@ async def test_scheduler_that_does_not_answer_is_named(start):
 async def test_cluster_that_cannot_reserve_for_a_waiting_job_says_so(make_world):
     world = await make_world(WithControllers, nodes=3, cluster=POOL).start()
     assert "Only a Slurm job" in await world.command("lend 8812")
+
+
+async def test_spares_that_are_lent_one_by_one_add_up_however_long_the_job_waits(start):
+    world = await start(nodes=4, cluster={"spares": "gpu[02-04]"})
+    await world.wait("1m")
+    job = world.cluster.enqueue(3)
+    for _ in range(2):
+        await world.command(f"lend {job.id}")
+        await world.wait("5m")
+    assert (job.state, len(job.nodes)) == ("running", 3)
+    assert "passed over" not in world.thread()

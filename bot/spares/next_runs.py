@@ -210,13 +210,22 @@ class _CardPlanner:
         if move := self._ctx.unfinished_move(fit.work):
             self._taken.difference_update(move.idle_nodes)
         # No spare is given for a healthy node, so the strays have the first pick of the idle ones.
-        for name in (*sorted(fit.strays - bad), *sorted(bad)):
+        # A node that is parked under the job has the last, since it can be its own spare.
+        parked = {name for name in bad if self._is_parked_under(fit.work, name)}
+        for name in (*sorted(fit.strays - bad), *sorted(bad - parked), *sorted(parked)):
             old = self._ctx.nodes.get(name, Node(name))
             if node := self._replace(fit, old) if name in bad else self._take_idle(fit, old):
                 found.append(node)
-            else:
+            elif name not in parked:
                 lacking.append(old)
         return found, lacking
+
+    def _is_parked_under(self, work: Workload, name: str) -> bool:
+        """True for a spare that can be lent to the job as soon as the job has left it."""
+        ctx, node = self._ctx, self._ctx.nodes.get(name)
+        return bool(
+            node and not (ctx.drain_on(name) or work.needs.reservation) and self._is_spare(node)
+        )
 
     def _is_spare(self, node: Node) -> bool:
         ctx = self._ctx

@@ -145,3 +145,14 @@ async def test_no_spare_is_opened_that_the_jobs_own_reservation_would_leave_to_t
     world.cluster.writes.clear()
     await restart_after_retiring_the_bad_node(world, needs=Needs(reservation="team"))
     assert "release" not in [method for method, _ in world.cluster.writes]
+
+
+async def test_node_that_is_parked_under_a_job_counts_as_its_own_spare(start):
+    world = await site(start)
+    await world.command("cordon gpu06 cable")
+    job = await park_under_the_job(world, "gpu04")
+    await world.command("gpu01 fan")
+    assert "would wait in the queue" not in world.card("gpu01").content
+    await world.choose("Stop now", world.card("gpu01"))
+    await world.wait("2m")
+    assert (job.state, job.nodes) == ("running", ("gpu02", "gpu04", "gpu05"))

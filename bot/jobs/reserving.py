@@ -135,8 +135,7 @@ def _wanted_since(ctx: PassContext, move: Move) -> float:
 def _spares_for(ctx: PassContext, move: Move, bad: set[str]) -> list[str]:
     lost = lost_without_a_drain(ctx, move.work)
     promised = _replace(ctx, move, sorted(bad - lost))
-    # Only a drain can swap a spare into a job's own reservation.
-    return promised + _lend(ctx, move, () if move.work.needs.reservation else lost)
+    return promised + _lend(ctx, move, lost if slots.can_borrow(move.work) else ())
 
 
 def _replace(ctx: PassContext, move: Move, bad: Sequence[str]) -> list[str]:
@@ -151,7 +150,7 @@ def _replace(ctx: PassContext, move: Move, bad: Sequence[str]) -> list[str]:
 
 def _lend(ctx: PassContext, move: Move, lost: Collection[str]) -> list[str]:
     """A spare for each node in `lost`, and those that people have asked for by hand."""
-    lent = pool.lent_to(ctx, move, lost)
+    lent = slots.lent_to(ctx, move, lost)
     asked = move.recovery.spares_asked if move.recovery else 0
     places = [*sorted(lost), *[""] * asked]
     while len(lent) < len(places) and (name := pool.lend(ctx, move, places[len(lent)])):

@@ -56,7 +56,10 @@ def _is_worth_it(ctx: PassContext, move: Move) -> bool:
 
 
 def _choose(ctx: PassContext, move: Move, suspect: str) -> None:
-    """No spare is powered on for a guess, and the last one is left ready for a job that is sure."""
+    """Take a standby from the spares that are powered on, unless only one of them fits.
+
+    This job may turn out to need no spare, so the last one is left for a job that does.
+    """
     fit, like = slots.fit_of(ctx, move.work), ctx.nodes.get(suspect, Node(""))
     awake = (n for n in slots.ready(ctx) if not (n.is_asleep or n.name in move.work.nodes))
     fitting = [node for node in awake if not fit.why_not(node, like)]

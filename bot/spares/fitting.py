@@ -1,6 +1,7 @@
 """Whether the scheduler would start a job on a node. This module changes no state."""
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -58,9 +59,11 @@ class Fit:
                 node.out and self.is_just_back(node.name),
             )
 
-        fitting = [node for node in nodes if not self.why_not(node, replaced)]
-        least = min(map(delay, fitting), default=None)
-        return matching.best((node for node in fitting if delay(node) == least), replaced)
+        by_delay = defaultdict(list)
+        for node in nodes:
+            if not self.why_not(node, replaced):
+                by_delay[delay(node)].append(node)
+        return matching.best(by_delay[min(by_delay)], replaced) if by_delay else None
 
     def conflict(self, names: Collection[str], start: float) -> Conflict | None:
         """Return the first reservation of these nodes that a whole run from `start` would meet."""

@@ -224,7 +224,7 @@ class _CardPlanner:
         """True for a spare that can be lent to the job as soon as the job has left it."""
         ctx, node = self._ctx, self._ctx.nodes.get(name)
         return bool(
-            node and not (ctx.drain_on(name) or work.needs.reservation) and self._is_spare(node)
+            node and slots.can_borrow(work) and not ctx.drain_on(name) and self._is_spare(node)
         )
 
     def _is_spare(self, node: Node) -> bool:
@@ -246,11 +246,12 @@ class _CardPlanner:
         return node
 
     def _spares_for(self, work: Workload, old: Node) -> list[Node]:
-        ctx, passed_over = self._ctx, slots.passed_over(self._ctx, work)
-        untried = [node for node in self._free.spares if node.name not in passed_over]
+        ctx, move = self._ctx, self._ctx.unfinished_move(work)
+        untried = slots.untried(ctx, work, self._free.spares)
         if ctx.drain_on(old.name):
             return untried
-        return [] if work.needs.reservation else [*slots.lent_without_a_drain(ctx, work), *untried]
+        lent = filter(None, map(ctx.nodes.get, slots.lent_to(ctx, move) if move else ()))
+        return [*lent, *untried] if slots.can_borrow(work) else []
 
     def _take_idle(self, fit: Fit, old: Node) -> Node | None:
         if node := self._idle_node(fit, old):

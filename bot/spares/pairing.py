@@ -90,8 +90,8 @@ def _will_be_free(ctx: PassContext, node: Node) -> bool:
     for slot in ctx.spare_slots:
         is_wanted = slots.moves_that_want(ctx, slot.node)
         is_returning = slot.state is SpareState.PROMISED and not is_wanted
-        is_paired = slot.state in (SpareState.PAIRING, SpareState.CLEARING)
-        is_busy = is_returning or is_paired or slots.standing_by_for(ctx, slot)
+        is_in_a_check = slot.state in (SpareState.PAIRING, SpareState.CLEARING)
+        is_busy = is_returning or is_in_a_check or slots.standing_by_for(ctx, slot)
         if is_busy and matching.can_replace(ctx.nodes.get(slot.node, Node("")), node):
             return True
     return False

@@ -107,12 +107,6 @@ def promise(ctx: PassContext, drain: Drain, work: Workload) -> None:
         ctx.ledger.record(drain, Event.NO_SPARE, f"{why}, so the work depends on free nodes.")
 
 
-def lent_to(ctx: PassContext, move: Move, lost: Collection[str]) -> list[str]:
-    """The move's spares that take the place of no node, or of one of those in `lost`."""
-    given = (s for s in ctx.spare_slots if s.state.is_given and s.node in move.spares)
-    return [s.node for s in given if not s.drain_id or ctx.store.drains[s.drain_id].node in lost]
-
-
 def lend(ctx: PassContext, move: Move, replaced: str = "") -> str:
     """Set aside a spare for the move's job, and return its name if there is one.
 
@@ -126,8 +120,8 @@ def lend(ctx: PassContext, move: Move, replaced: str = "") -> str:
 
 
 def _any_for(ctx: PassContext, work: Workload) -> Node | None:
-    fit = slots.fit_of(ctx, work)
-    usable = (node for node in slots.untried(ctx, work) if not fit.why_not(node))
+    fit, spares = slots.fit_of(ctx, work), slots.untried(ctx, work, slots.available(ctx))
+    usable = (node for node in spares if not fit.why_not(node))
     return min(usable, key=lambda n: (fit.has_relapsed(n.name), n.is_asleep), default=None)
 
 

@@ -119,16 +119,16 @@ def _judge(ctx: PassContext, slot: SpareSlot, check: Check, output: CheckOutput)
     )
     name, finding = literal(slot.node), finding.rstrip(".")
     is_unjudged = verdict is Verdict.COULD_NOT_RUN and expected.covers(check)
-    waiting = slots.standing_by_for(ctx, slot)
+    standby_for = slots.standing_by_for(ctx, slot)
     # A check that began and never ended has met what a sick node does: a GPU or a mount that hangs.
     if verdict is Verdict.FAIL or (output.exit_code is None and not isinstance(output, NotStarted)):
         failure = {slot.node: f"check {check.name} failed: {finding}"}
-        if waiting:
-            ctx.change_interruption(waiting, failed_standby=failure)
+        if standby_for:
+            ctx.change_interruption(standby_for, failed_standby=failure)
         else:
             ctx.failed_spares |= failure
         slots.pass_over(ctx, slot, f"failed the check {check.name}: {finding}")
-    elif waiting and (output.exit_code is None or is_unjudged):
+    elif standby_for and (output.exit_code is None or is_unjudged):
         slots.withdraw(ctx, slot)
     elif output.exit_code is None and _is_worth_trying_another(ctx, slot):
         slots.pass_over(ctx, slot, f"could not run the check {check.name} ({finding})")

@@ -1,5 +1,6 @@
 """The changes that a spare slot goes through, and what the slots hold at present."""
 
+from collections.abc import Collection, Iterable
 from functools import partial
 
 from bot.checks.ladder import RELAPSE_WITHIN
@@ -46,7 +47,7 @@ def has_relapsed(ctx: PassContext, name: str) -> bool:
 
 
 def _is_just_back(ctx: PassContext, name: str) -> bool:
-    """True if the node has returned from a fault in the last day, when many have their next."""
+    """True if the node has returned from a fault in the last day. Many relapses come that soon."""
     return ctx.store.drains.has_returned_from_a_fault(Place(ctx.cluster, name), ctx.now - DAY)
 
 
@@ -58,14 +59,15 @@ def passed_over(ctx: PassContext, work: Workload) -> dict[str, str]:
 
 def best_for(ctx: PassContext, work: Workload, replaced: str) -> Node | None:
     """The available spare that best takes the place of one of the job's nodes."""
-    return fit_of(ctx, work).best(untried(ctx, work), ctx.nodes.get(replaced, Node("")))
+    spares = untried(ctx, work, available(ctx))
+    return fit_of(ctx, work).best(spares, ctx.nodes.get(replaced, Node("")))
 
 
-def untried(ctx: PassContext, work: Workload) -> list[Node]:
-    """The available spares, less those that the job has tried in vain or blames for its stop."""
+def untried(ctx: PassContext, work: Workload, spares: Iterable[Node]) -> list[Node]:
+    """These spares, less those that the job has tried in vain or blames for its stop."""
     move = ctx.unfinished_move(work)
     barred = {*passed_over(ctx, work), *(move.recovery.blamed if move and move.recovery else ())}
-    return [node for node in available(ctx) if node.name not in barred]
+    return [node for node in spares if node.name not in barred]
 
 
 def give(ctx: PassContext, name: str, *, dry_run: bool, drain_id: int | None = None) -> None:
@@ -81,11 +83,15 @@ def given(ctx: PassContext, name: str) -> SpareSlot | None:
     return next((s for s in ctx.spare_slots if s.node == name and s.state.is_given), None)
 
 
-def lent_without_a_drain(ctx: PassContext, work: Workload) -> list[Node]:
-    """The job's spares that were promised to no drain."""
-    move = ctx.unfinished_move(work)
-    found = filter(None, (given(ctx, name) for name in (move.spares if move else ())))
-    return [ctx.nodes[slot.node] for slot in found if not slot.drain_id and slot.node in ctx.nodes]
+def can_borrow(work: Workload) -> bool:
+    """False for a job with its own reservation, since only a drain can swap a spare into that."""
+    return not work.needs.reservation
+
+
+def lent_to(ctx: PassContext, move: Move, lost: Collection[str] = ()) -> list[str]:
+    """The move's spares that were promised to no drain, or to the drain of a node in `lost`."""
+    lent = (s for s in ctx.spare_slots if s.state.is_given and s.node in move.spares)
+    return [s.node for s in lent if not s.drain_id or ctx.store.drains[s.drain_id].node in lost]
 
 
 def promised_for(ctx: PassContext, name: str) -> Node | None:

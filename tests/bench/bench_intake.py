@@ -156,9 +156,10 @@ async def test_approving_4000_nodes(make_bot, max_out):
         bot = await make_bot({"train": train}, policy={"max_out": max_out})
         bot.patience = 300
         await bot.start()
-        await bot.command(f"{fold(lab.nodes)} new firmware")
-        card = await bot.card("Drain 4,000 nodes?")
-        await asyncio.sleep(8)
+        async with measured(bot, "Proposing 4,000 nodes"):
+            await bot.command(f"{fold(lab.nodes)} new firmware")
+            card = await bot.card("Drain 4,000 nodes?")
+            await asyncio.sleep(8)
         async with measured(bot, f"Approving 4,000 nodes, with max_out at {max_out}"):
             await bot.slack.click(APPROVER, card, "Approve")
             await bot.says(card, "drained in")

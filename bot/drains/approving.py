@@ -77,7 +77,7 @@ def propose(
         else:
             fresh.append(place)
     for cluster, group in groupby(fresh, key=lambda place: place.cluster):
-        request = ledger.open_request(cluster, origin)
+        request = ledger.open_proposal(cluster, origin)
         for place in group:
             result.done.append(ledger.open_drain(request, fleet[place], State.PROPOSED, reason))
     return result
@@ -270,14 +270,15 @@ def note(ledger: Ledger, drains: Sequence[Drain], text: str) -> Result:
     return Result(list(drains))
 
 
-def note_on(ledger: Ledger, places: Sequence[Place], text: str) -> None:
+def note_on(ledger: Ledger, places: Sequence[Place], text: str) -> Result:
     """Add a note to nodes, even those with no open drain: a ticket's number often comes late."""
     drains = {place: ledger.store.drains.open_at(place) for place in places}
-    note(ledger, [drain for drain in drains.values() if drain], text)
+    result = note(ledger, [drain for drain in drains.values() if drain], text)
     for place, drain in drains.items():
         if not drain:
             require(ledger.actor, Role.APPROVER, place.cluster)
             ledger.log_event(Event.NOTE, require_reason(text), place)
+    return result
 
 
 def decide(ledger: Ledger, drain: Drain, event: Event, text: str, reason: str = "") -> None:

@@ -131,7 +131,7 @@ def retire(ledger: Ledger, drains: Sequence[Drain], reason: str) -> Result:
 def bring_back(ledger: Ledger, fleet: Fleet, places: Sequence[Place]) -> None:
     """Undo the retirement of those of the nodes that are retired, so that they can be returned."""
     for place in places:
-        if retirement := ledger.store.retirements.of_cluster(place.cluster).get(place.node):
+        if retirement := ledger.store.retirements.at(place):
             require(ledger.actor, Role.APPROVER, place.cluster)
             ledger.store.retirements.remove(retirement)
             request, node = ledger.open_request(place.cluster, Origin.ADOPTION), fleet[place]

@@ -1,6 +1,7 @@
 """Commands that belong to no single drain: pause, resume, mute and unmute."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
 
 from bot.drains.approving import set_signals_aside
 from bot.drains.rules import require, require_reason
@@ -59,10 +60,10 @@ def _tell_everyone(ledger: Ledger, event: Event, text: str) -> None:
 
 def mute(ledger: Ledger, name: str, places: Sequence[Place], seconds: float) -> list[Drain]:
     """Mute an alert, and withdraw the unanswered cards that only it had opened. Return those."""
-    name, until, mutes = clean(name), ledger.now + seconds, []
+    name, until, mutes = clean(name), ledger.now + seconds, defaultdict(list)
     for cluster, node in _within_reach(ledger, places):
         added = Mute(name=name, cluster=cluster, node=node, until=until, actor=ledger.actor.id)
-        mutes.append(ledger.store.mutes.add(added))
+        mutes[node].append(ledger.store.mutes.add(added))
         ledger.log_event(Event.MUTED, f"{name} until {utc(until)}", Place(cluster, node))
     needless = [drain for drain in ledger.store.drains.open() if _is_only_for(ledger, drain, mutes)]
     text = f"{who(ledger.actor.id)} has muted {literal(name)} until {when(until)}."
@@ -81,7 +82,8 @@ def _within_reach(ledger: Ledger, places: Sequence[Place]) -> Sequence[Place]:
     return places
 
 
-def _is_only_for(ledger: Ledger, drain: Drain, mutes: Sequence[Mute]) -> bool:
+def _is_only_for(ledger: Ledger, drain: Drain, mutes: Mapping[str, list[Mute]]) -> bool:
+    """True if the mutes cover all of the drain's signals. `mutes` is keyed by node."""
     if drain.state not in (State.PROPOSED, State.QUEUED) or drain.is_answered or not drain.faults:
         return False
     store = ledger.store
@@ -89,7 +91,10 @@ def _is_only_for(ledger: Ledger, drain: Drain, mutes: Sequence[Mute]) -> bool:
     if by_a_person or any(fault.proposed_by for fault in drain.faults):
         return False
     signals = store.signals.of_drain(drain)
-    return bool(signals) and all(any(mute.covers(each) for mute in mutes) for each in signals)
+    return bool(signals) and all(
+        any(mute.covers(each) for node in ("", each.node) for mute in mutes.get(node, ()))
+        for each in signals
+    )
 
 
 def known_names(ledger: Ledger) -> set[str]:
@@ -102,13 +107,13 @@ def known_names(ledger: Ledger) -> set[str]:
 
 def unmute(ledger: Ledger, name: str | None, places: Sequence[Place]) -> int:
     """Lift the mutes of one alert, or of all, on these nodes. Return how many were lifted."""
-    places = _within_reach(ledger, places)
+    named = set(_within_reach(ledger, places))
     active = ledger.store.mutes.active(ledger.now)
     found = [
         mute
         for mute in active
         if (name is None or mute.name.casefold() == name.casefold())
-        and {EVERYWHERE, Place(mute.cluster, ""), Place(mute.cluster, mute.node)} & {*places}
+        and {EVERYWHERE, Place(mute.cluster, ""), Place(mute.cluster, mute.node)} & named
     ]
     if not found and any(name and each.is_one_of([name]) and not each.node for each in active):
         raise Declined(

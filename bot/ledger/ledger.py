@@ -65,6 +65,8 @@ class Ledger:
         """The cluster that all of this transaction is about, if there is one."""
         self.has_news = False
         """True if something that belongs to no drain has been logged, such as a mute or a pause."""
+        self.cards_to_continue: dict[str, int] | None = None
+        """Set in each part of a long command: its proposal's request in each cluster, so far."""
         self._requests: dict[int, Request] = {}
         self._messages = MessageBatch(store.outbox, now)
 
@@ -93,6 +95,14 @@ class Ledger:
         if origin is not Origin.ADOPTION:
             self._messages.card_delays[request.id] = self.now + FIRST_CARD_DELAY
         return request
+
+    def open_proposal(self, cluster: str, origin: Origin) -> Request:
+        """Open a request, or take up the one that an earlier part of the command has opened."""
+        if (cards := self.cards_to_continue) is None:
+            return self.open_request(cluster, origin)
+        if cluster not in cards:
+            cards[cluster] = self.open_request(cluster, origin).id
+        return self._request(cards[cluster])
 
     def open_drain(
         self, request: Request, node: Node, state: State, reason: str, **fields: Any

@@ -100,6 +100,11 @@ class Drains(Table[Drain]):
     def of_request(self, request_id: int) -> list[Drain]:
         return self._list("request_id = ? ORDER BY id", request_id)
 
+    def places_of_request(self, request_id: int) -> dict[int, Place]:
+        """The place of each of the request's drains, by the drain's ID."""
+        sql = "SELECT id, cluster, node FROM drains WHERE request_id = ? ORDER BY id"
+        return {id: Place(*place) for id, *place in self._db.execute(sql, [request_id])}
+
     def ids_of_request(self, request_id: int) -> list[int]:
         sql = "SELECT id FROM drains WHERE request_id = ? ORDER BY id"
         return [id for (id,) in self._db.execute(sql, [request_id])]
@@ -328,8 +333,11 @@ class ClusterStatuses(Table[ClusterStatus]):
 
 
 class Retirements(Table[Retirement]):
+    def at(self, place: Place) -> Retirement | None:
+        return self._one("cluster = ? AND node = ?", *place)
+
     def has(self, place: Place) -> bool:
-        return self._one("cluster = ? AND node = ?", *place) is not None
+        return self.at(place) is not None
 
     def of_cluster(self, cluster: str) -> dict[str, Retirement]:
         return {found.node: found for found in self._each("cluster = ?", cluster)}

@@ -4,13 +4,26 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from bot.core import drains_at
+from bot.drains.rules import Result
 from bot.fleet import Fleet, Jobs, QueueNotRead, RunningJob, RunNotRead, WaitingJob
 from bot.ledger import Ledger
-from bot.model import Declined, Drain, Place, Role
+from bot.model import Actor, Declined, Drain, Place, Role
 from bot.prose import literal, shorten, some
+from handlers.slack import many_nodes
+from handlers.slack.many_nodes import Act
 from handlers.slack.node_words import take_nodes
 from handlers.slack.typing_aids import split_word, unwrap
 from integrations.slack.blocks import Post
+
+
+@dataclass(eq=False)
+class TooManyNodes(Exception):
+    """The command has been read, and is now to be carried out in parts."""
+
+    actor: Actor
+    places: Sequence[Place]
+    act: Act
+    reply: Callable[[Result], Post]
 
 
 @dataclass
@@ -29,6 +42,13 @@ class Call:
     """The same for a job that runs."""
     without_a_drain: Sequence[Place] = ()
     """The nodes that the command has named, and passed over since they have no open drain."""
+    may_split: bool = False
+    """True if the caller handles `TooManyNodes`."""
+
+    def act_on(self, places: Sequence[Place], act: Act, reply: Callable[[Result], Post]) -> Post:
+        if self.may_split and len(places) > many_nodes.AT_ONCE:
+            raise TooManyNodes(self.ledger.actor, places, act, reply)
+        return reply(act(self.ledger, places))
 
     def misuse(self, problem: str) -> Declined:
         """Build an error with the problem and the command's usage, for the caller to raise."""
@@ -88,7 +108,8 @@ class Call:
 
     def drains_at(self, places: Sequence[Place]) -> list[Drain]:
         drains = drains_at(self.ledger.store, places)
-        self.without_a_drain = sorted(set(places) - {drain.place for drain in drains})
+        lacking = set(places) - {drain.place for drain in drains}
+        self.without_a_drain = sorted(lacking.union(self.without_a_drain))
         return drains
 
     def text(self, what: str = "reason") -> str:

@@ -1,14 +1,16 @@
 """The subcommands of the slash command."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Callable, Collection, Sequence
+from functools import partial
 
 from bot.checks import commands as check_commands
 from bot.drains import approving, closing
 from bot.drains.rules import Result, require
 from bot.hostlist import fold
 from bot.jobs import rehearsals
-from bot.model import Declined, Place, Role
+from bot.ledger import Ledger
+from bot.model import Declined, Drain, Place, Role
 from bot.prose import literal, shorten
 from bot.recovery import commands as recovery_commands
 from bot.reports.digest import compile_digest
@@ -16,6 +18,7 @@ from bot.reports.interruptions import awaiting_answer
 from bot.spares import matching
 from handlers.slack import brake_commands, other_words, roll_commands
 from handlers.slack.calls import Call, Commands
+from handlers.slack.many_nodes import Act
 from handlers.slack.typing_aids import split_word
 from integrations.slack import reports
 from integrations.slack.blocks import Post, fit, names, say, section, simple
@@ -35,11 +38,7 @@ def run(call: Call) -> Post:
     if found := COMMANDS.get(name):
         require(call.ledger.actor, found.role)
         call.rest, call.usage = rest, found.usage
-        post = found.run(call)
-        if left := call.without_a_drain:
-            extra = simple(f"⚠️ {_none_open(left)} I have changed nothing there.")
-            return Post(f"{post.text}\n{extra.text}", post.blocks + extra.blocks)
-        return post
+        return found.run(call)
     if name in other_words.PROPOSES and not call.fleet.typed_as(word):
         call.rest = _without_filler(rest)
     return _propose(call)
@@ -59,15 +58,38 @@ def _propose(call: Call) -> Post:
             raise Declined(advice) from None
         raise
     nodes = shorten(fold(place.node for place in places), 80)
-    if advice := other_words.about_reason(call.slash, nodes, call.text(), COMMANDS):
+    if advice := other_words.about_reason(call.slash, nodes, reason := call.text(), COMMANDS):
         raise Declined(advice)
-    result = approving.propose(call.ledger, call.fleet, places, call.text())
-    return _report("I have proposed a drain of {}. The card is in the channel.", result)
+    return _on_nodes(
+        call,
+        places,
+        lambda ledger, part: approving.propose(ledger, call.fleet, part, reason),
+        "I have proposed a drain of {}. The card is in the channel.",
+    )
 
 
-def _report(template: str, result: Result) -> Post:
-    done = [template.format(names([drain.node for drain in result.done]))] if result.done else []
-    return simple(*done, *result.passed_over)
+def _on_nodes(call: Call, places: Sequence[Place], act: Act, template: str) -> Post:
+    """Act on the nodes, and say so. `template` has a place for those that were acted on."""
+
+    def reply(result: Result) -> Post:
+        done = [drain.node for drain in result.done]
+        post = simple(*([template.format(names(done))] if done else []), *result.passed_over)
+        if not (left := call.without_a_drain):
+            return post
+        extra = simple(f"⚠️ {_none_open(left)} I have changed nothing there.")
+        return Post(f"{post.text}\n{extra.text}", post.blocks + extra.blocks)
+
+    return call.act_on(places, act, reply)
+
+
+def _on_drains(
+    call: Call,
+    places: Sequence[Place],
+    act: Callable[[Ledger, Sequence[Drain]], Result],
+    template: str,
+) -> Post:
+    """Like `_on_nodes`, for a command that is about the nodes' open drains."""
+    return _on_nodes(call, places, lambda ledger, part: act(ledger, call.drains_at(part)), template)
 
 
 @COMMANDS.add("status [NODES]", "What is out, why, and what it waits for", Role.MEMBER)
@@ -126,59 +148,71 @@ def _digest(call: Call) -> Post:
 
 @COMMANDS.add("cordon NODES REASON", "Close to new work, and leave running work alone")
 def _cordon(call: Call) -> Post:
-    places = call.places()
-    result = approving.propose_and_cordon(call.ledger, call.fleet, places, call.text())
-    return _report("I will cordon {} if the limits allow. The card shows when.", result)
+    places, reason = call.places(), call.text()
+    return _on_nodes(
+        call,
+        places,
+        lambda ledger, part: approving.propose_and_cordon(ledger, call.fleet, part, reason),
+        "I will cordon {} if the limits allow. The card shows when.",
+    )
 
 
 @COMMANDS.add("cancel NODES", "Call a drain off, and put the node back unchecked")
 def _cancel(call: Call) -> Post:
-    drains = call.drains()
+    places = call.places()
     call.end()
-    return _report(
-        "I have cancelled that for {}. The card shows what follows.",
-        closing.cancel(call.ledger, drains),
-    )
+    said = "I have cancelled that for {}. The card shows what follows."
+    return _on_drains(call, places, closing.cancel, said)
 
 
 @COMMANDS.add("return NODES [force REASON]", "Run the checks and put back; an admin can force it")
 def _return(call: Call) -> Post:
-    closing.bring_back(call.ledger, call.fleet, places := call.places())
-    drains = call.drains_at(places)
-    word, rest = split_word(call.rest)
+    places, (word, rest) = call.places(), split_word(call.rest)
     if word.lower().lstrip("-") == "force":
         call.rest = rest
-        return _report(
-            "I am returning {} without checks.",
-            closing.force_return(call.ledger, drains, call.text()),
-        )
-    call.end()
-    return _report(
-        "I have begun to return {}. Progress is in the thread.",
-        closing.return_to_service(call.ledger, drains),
-    )
+        put_back = partial(closing.force_return, reason=call.text())
+        said = "I am returning {} without checks."
+    else:
+        call.end()
+        put_back = partial(closing.return_to_service)
+        said = "I have begun to return {}. Progress is in the thread."
+
+    def act(ledger: Ledger, part: Sequence[Place]) -> Result:
+        closing.bring_back(ledger, call.fleet, part)
+        return put_back(ledger, call.drains_at(part))
+
+    return _on_nodes(call, places, act, said)
 
 
 @COMMANDS.add("check NODES", "Run the return checks on new nodes or spares")
 def _check(call: Call) -> Post:
     places = call.places()
     call.end()
-    result = check_commands.check(call.ledger, call.fleet, places)
-    return _report("I will check {} once nothing runs there. Progress is in the thread.", result)
+    return _on_nodes(
+        call,
+        places,
+        lambda ledger, part: check_commands.check(ledger, call.fleet, part),
+        "I will check {} once nothing runs there. Progress is in the thread.",
+    )
 
 
 @COMMANDS.add("repair NODES ACTION", "Reboot empty nodes, or run one of the site's actions")
 def _repair(call: Call) -> Post:
-    drains, action = call.drains(), call.word("action").lower()
+    places, action = call.places(), call.word("action").lower()
     call.end()
-    return _report("I have started that on {}.", check_commands.repair(call.ledger, drains, action))
+    return _on_drains(
+        call,
+        places,
+        lambda ledger, drains: check_commands.repair(ledger, drains, action),
+        "I have started that on {}.",
+    )
 
 
 @COMMANDS.add("done NODES", "Say that the work on empty nodes is done, and start their checks")
 def _done(call: Call) -> Post:
-    drains = call.drains()
+    places = call.places()
     call.end()
-    return _report("I am checking {}.", check_commands.done(call.ledger, drains))
+    return _on_drains(call, places, check_commands.done, "I am checking {}.")
 
 
 @COMMANDS.add("rma NODE", "Upload the evidence packet for the vendor")
@@ -189,16 +223,17 @@ def _rma(call: Call) -> Post:
 
 @COMMANDS.add("takeover NODES", "Have me manage a node that someone else took out")
 def _take_over(call: Call) -> Post:
-    drains = call.drains()
+    places = call.places()
     call.end()
-    return _report("I am taking over {}.", approving.take_over(call.ledger, drains))
+    return _on_drains(call, places, approving.take_over, "I am taking over {}.")
 
 
 @COMMANDS.add("retire NODES REASON", "Close the drain and leave the node out for good")
 def _retire(call: Call) -> Post:
-    result = closing.retire(call.ledger, call.drains(), call.text())
+    places, retire = call.places(), partial(closing.retire, reason=call.text())
     way_back = literal(f"{call.slash} return")
-    return _report(f"I have retired {{}}. To bring a retired node back, use {way_back}.", result)
+    said = f"I have retired {{}}. To bring a retired node back, use {way_back}."
+    return _on_drains(call, places, retire, said)
 
 
 @COMMANDS.add("lend JOB", "Open a spare for a job that waits in the queue")
@@ -215,9 +250,13 @@ def _rehearse(call: Call) -> Post:
 
 @COMMANDS.add("note NODES TEXT", "Add a note or a ticket number")
 def _note(call: Call) -> Post:
-    places = call.places()
-    approving.note_on(call.ledger, places, call.text("text"))
-    return simple(f"I have added the note to {names([place.node for place in places])}.")
+    places, text = call.places(), call.text("text")
+    said = f"I have added the note to {names([place.node for place in places])}."
+    return call.act_on(
+        places,
+        lambda ledger, part: approving.note_on(ledger, part, text),
+        lambda result: simple(said, *result.passed_over),
+    )
 
 
 COMMANDS.update(brake_commands.COMMANDS)

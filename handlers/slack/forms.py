@@ -3,18 +3,20 @@
 A submit handler returns the error to show on the form, or "" to close the form.
 """
 
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 
 from slack_bolt.async_app import AsyncAck, AsyncApp
 
 from bot.drains import approving, closing
-from bot.drains.rules import Action
+from bot.drains.rules import Action, Result
 from bot.fleet import NotRead
+from bot.ledger import Ledger
 from bot.lifecycle import State
-from bot.model import Declined, ShownCard
+from bot.model import Declined, Place, ShownCard
 from bot.prose import count, some, with_names
-from handlers.slack.context import Body, SlackContext, attempt
+from handlers.slack import many_nodes
+from handlers.slack.context import Body, SlackContext, attempt, explain
 from handlers.slack.provenance import require_known_form
 from integrations.slack.blocks import Block, option
 from integrations.slack.forms import ASKING, NODES, PROPOSE, REASON
@@ -30,10 +32,14 @@ _WITH_A_REASON = {
 def register(app: AsyncApp, desk: SlackContext) -> None:
     ctx = desk
 
-    def on_submit(callback_id: str, handle: Callable[[SlackContext, Body], str]) -> None:
+    def on_submit(callback_id: str, handle: Callable[[SlackContext, Body], Awaitable[str]]) -> None:
         @app.view(callback_id)
         async def submitted(ack: AsyncAck, body: Body) -> None:
-            if problem := attempt(lambda: handle(ctx, body), str):
+            try:
+                problem = await handle(ctx, body)
+            except Exception as error:
+                problem = explain(error)
+            if problem:
                 problem = with_names(problem, ctx.bot.store.people.names())
                 await ack(response_action="errors", errors={REASON: problem})
             else:
@@ -52,7 +58,7 @@ def _field(body: Body, name: str) -> Body:
     return dict(body["view"]["state"]["values"].get(name, {}).get(name, {}))
 
 
-def _propose(ctx: SlackContext, body: Body) -> str:
+async def _propose(ctx: SlackContext, body: Body) -> str:
     chosen = _field(body, NODES).get("selected_options") or []
     try:
         places = {
@@ -64,26 +70,32 @@ def _propose(ctx: SlackContext, body: Body) -> str:
         ) from None
     if not places:
         raise Declined("Choose at least one node.")
-    with ctx.bot.transactions.open(ctx.actor(body)) as ledger:
-        result = approving.propose(
-            ledger, ctx.bot.fleet, list(places), _field(body, REASON).get("value") or ""
-        )
-    return "" if result.done else some(result.passed_over, 2, " ")
+    reason = _field(body, REASON).get("value") or ""
+
+    def act(ledger: Ledger, part: Sequence[Place]) -> Result:
+        return approving.propose(ledger, ctx.bot.fleet, part, reason)
+
+    result = await many_nodes.carry_out(ctx.bot.transactions, ctx.actor(body), list(places), act)
+    return some(result.failed or ([] if result.done else result.passed_over), 2, " ")
 
 
-def _give_reason(ctx: SlackContext, body: Body) -> str:
+async def _give_reason(ctx: SlackContext, body: Body) -> str:
     require_known_form(ctx, body)
     action, reason = Action(body["view"]["callback_id"]), _field(body, REASON).get("value") or ""
     shown = ShownCard.model_validate_json(body["view"]["private_metadata"])
-    with ctx.bot.transactions.open(ctx.actor(body)) as ledger:
-        drains = ledger.store.drains.of_request(shown.request)
+    on_card = ctx.bot.store.drains.places_of_request(shown.request)
+
+    def act(ledger: Ledger, part: Sequence[Place]) -> Result:
+        in_part = set(part)
+        drains = ledger.store.drains.among([id for id, at in on_card.items() if at in in_part])
         if action is not Action.DENY:
-            _WITH_A_REASON[action](ledger, drains, reason, shown)
-        elif reason.strip():
-            approving.note(
-                ledger, [drain for drain in drains if drain.state is State.DENIED], reason
-            )
-    return ""
+            return _WITH_A_REASON[action](ledger, drains, reason, shown)
+        denied = [drain for drain in drains if drain.state is State.DENIED]
+        return approving.note(ledger, denied, reason) if reason.strip() else Result()
+
+    places = list(set(on_card.values()))
+    result = await many_nodes.carry_out(ctx.bot.transactions, ctx.actor(body), places, act)
+    return some(result.failed, 2, " ")
 
 
 def _search(ctx: SlackContext, body: Body) -> list[Block]:

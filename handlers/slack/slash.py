@@ -8,9 +8,9 @@ from bot.prose import duration, literal, shorten, when, who
 from bot.store import StoreError
 from bot.units import MINUTE
 from bot.worker import NEVER, Worker
-from handlers.slack import commands
-from handlers.slack.calls import Call
-from handlers.slack.context import Body, SlackContext, attempt, explain
+from handlers.slack import commands, many_nodes
+from handlers.slack.calls import Call, TooManyNodes
+from handlers.slack.context import Body, SlackContext, explain
 from handlers.slack.typing_aids import tidy
 from integrations.slack.api import SlackError
 from integrations.slack.blocks import Post, context, say, simple
@@ -28,14 +28,18 @@ def register(app: AsyncApp, desk: SlackContext) -> None:
 
     @app.command(ctx.settings.command)
     async def typed(ack: AsyncAck, body: Body) -> None:
-        if post := attempt(lambda: _answer(ctx, body), simple):
+        try:
+            post = await _answer(ctx, body)
+        except Exception as error:
+            post = simple(explain(error))
+        if post:
             post = stamp_post(post, ctx.bot.store.editions.latest())
             await ack(text=post.text, blocks=post.blocks, response_type="ephemeral")
         else:
             await ack()
 
 
-def _answer(ctx: SlackContext, body: Body) -> Post | None:
+async def _answer(ctx: SlackContext, body: Body) -> Post | None:
     """Run or defer the typed command, and return the reply. With no text, open the form instead."""
     actor, text = ctx.actor(body), tidy(body.get("text") or "")
     if not text:
@@ -44,6 +48,8 @@ def _answer(ctx: SlackContext, body: Body) -> Post | None:
     try:
         with ctx.bot.transactions.open(actor) as ledger:
             return _run(ctx, Call(ledger, ctx.bot.fleet, {}, ctx.settings.command, text))
+    except TooManyNodes as command:
+        return await _run_in_parts(ctx, command)
     except NotRead:
         with ctx.bot.transactions.open(actor) as ledger:
             ledger.store.deferred_commands.add(
@@ -59,7 +65,18 @@ def _answer(ctx: SlackContext, body: Body) -> Post | None:
 
 
 def _run(ctx: SlackContext, call: Call) -> Post:
-    was_paused, post = ctx.word_on_pause(), commands.run(call)
+    was_paused, call.may_split = bool(ctx.word_on_pause()), True
+    return _with_reminder(ctx, commands.run(call), was_paused=was_paused)
+
+
+async def _run_in_parts(ctx: SlackContext, command: TooManyNodes) -> Post:
+    transactions = ctx.bot.transactions
+    result = await many_nodes.carry_out(transactions, command.actor, command.places, command.act)
+    return _with_reminder(ctx, command.reply(result), was_paused=True)
+
+
+def _with_reminder(ctx: SlackContext, post: Post, *, was_paused: bool) -> Post:
+    """Add that no cluster will change, if a pause or a dry run means that none will."""
     note = say(ctx.word_on_pause()) if was_paused else ""
     if not (note := note or "This is a dry run, so no cluster changes." * ctx.bot.site.dry_run):
         return post
@@ -82,7 +99,7 @@ class DeferredCommands(Worker):
         deferred_commands = self._bot.store.deferred_commands
         for deferred in deferred_commands.all():
             try:
-                post = await self._run(deferred)
+                post = await self._run_whole(deferred)
             except NotRead:
                 continue
             except StoreError:
@@ -108,6 +125,14 @@ class DeferredCommands(Worker):
                 ledger.announce(Event.GIVEN_UP, text)
                 return text
         return explain(error)
+
+    async def _run_whole(self, deferred: DeferredCommand) -> Post:
+        try:
+            return await self._run(deferred)
+        except TooManyNodes as command:
+            with self._bot.transactions.open() as ledger:
+                ledger.store.deferred_commands.remove(deferred)
+            return await _run_in_parts(self._ctx, command)
 
     async def _run(self, deferred: DeferredCommand) -> Post:
         try:

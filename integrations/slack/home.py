@@ -2,6 +2,7 @@
 
 import logging
 from collections import Counter, defaultdict
+from itertools import islice
 
 from bot.core import Bot
 from bot.drains.rules import Action, objection
@@ -27,6 +28,8 @@ log = logging.getLogger(__name__)
 
 MOST_CARDS, MOST_OUT = 5, 25
 _MOST_RETURNED = 100
+# A card with more nodes takes too long to draw at each refresh, so it is left to the channel.
+LARGEST_CARD = 500
 # Slack takes 100 blocks in a tab, and the rest of the page needs up to 37.
 _BLOCKS_FOR_CARDS = 62
 # Slack does not say when the tab is closed, so it is kept fresh for this long.
@@ -81,7 +84,8 @@ def _waiting(bot: Bot, slack: SlackSettings, viewer: Actor, drains: list[Drain])
 def _cards(bot: Bot, slack: SlackSettings, requests: list[int]) -> list[Block]:
     blocks: list[Block] = []
     rest = len(requests)
-    for number in requests[:MOST_CARDS]:
+    small = (number for number in requests if bot.store.drains.count_of(number) <= LARGEST_CARD)
+    for number in islice(small, MOST_CARDS):
         try:
             card = card_of(bot, bot.store.requests[number], revised(slack, mention=None))
         except Exception:  # The sender meets the same error, and reports it.
@@ -93,7 +97,8 @@ def _cards(bot: Bot, slack: SlackSettings, requests: list[int]) -> list[Block]:
         blocks += [{k: v for k, v in each.items() if k != "block_id"} for each in asking]
         blocks.append(_DIVIDER)
     if rest:
-        blocks.append(context(f"…and {rest:,} more in the channel"))
+        more = f"…and {rest:,} more" if blocks else f"See {count(rest, 'card')}"
+        blocks.append(context(f"{more} in the channel"))
     return blocks
 
 

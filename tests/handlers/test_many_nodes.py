@@ -5,6 +5,7 @@ import pytest
 from bot.drains import approving
 from bot.model import revised
 from handlers.slack import many_nodes
+from tests.on_call.steps import home
 from tests.world import ADMIN, MEMBER
 
 EIGHT = [f"gpu0{n}" for n in range(1, 9)]
@@ -112,3 +113,13 @@ async def test_command_that_waited_for_its_cluster_runs_once(make_world):
 async def test_reply_tells_of_a_pause(world):
     await world.command("pause an upgrade")
     assert "has paused me" in await world.command("cordon gpu[01-08] firmware")
+
+
+async def test_home_leaves_a_very_large_card_to_the_channel(world, monkeypatch):
+    monkeypatch.setattr("integrations.slack.home.LARGEST_CARD", 3)
+    await world.command("gpu[01-08] firmware")
+    assert "See 1 card in the channel" in (await home(world, ADMIN)).content
+    await world.command("gpu09 fan")
+    tab = (await home(world, ADMIN)).content
+    assert "Waiting for you: 2" in tab and "Drain gpu09?" in tab
+    assert "and 1 more in the channel" in tab

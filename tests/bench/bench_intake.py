@@ -156,11 +156,33 @@ async def test_approving_4000_nodes(make_bot, max_out):
         bot = await make_bot({"train": train}, policy={"max_out": max_out})
         bot.patience = 300
         await bot.start()
-        async with measured(bot, "Proposing 4,000 nodes"):
-            await bot.command(f"{fold(lab.nodes)} new firmware")
-            card = await bot.card("Drain 4,000 nodes?")
-            await asyncio.sleep(8)
+        await bot.command(f"{fold(lab.nodes)} new firmware")
+        card = await bot.card("Drain 4,000 nodes?")
+        await asyncio.sleep(8)
         async with measured(bot, f"Approving 4,000 nodes, with max_out at {max_out}"):
             await bot.slack.click(APPROVER, card, "Approve")
             await bot.says(card, "drained in")
             await asyncio.sleep(5)
+
+
+async def test_commands_for_4000_nodes(make_bot):
+    """An approver has the Home tab open, so that is drawn again after each change."""
+    with SlurmLab(4000) as lab:
+        train = {"scheduler": "slurm", "slurm_conf": lab.conf}
+        bot = await make_bot({"train": train})
+        bot.patience = 300
+        await bot.start()
+        await bot.slack.open_home(APPROVER)
+        for command in (
+            "{} new firmware",
+            "cordon {} new firmware",
+            "note {} INC-7",
+            "status {}",
+            "cancel {}",
+            "mute xid 79 {} 1h",
+            "unmute all {}",
+            "roll {} new firmware",
+        ):
+            async with measured(bot, f"For 4,000 nodes: {command.format('NODES')}"):
+                await bot.command(command.format(fold(lab.nodes)))
+                await asyncio.sleep(10)

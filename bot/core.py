@@ -161,5 +161,9 @@ def drains_at(store: Store, places: Sequence[Place]) -> list[Drain]:
     """Return the open drains on these nodes. Raises Declined if there is none."""
     drains = [drain for place in places if (drain := store.drains.open_at(place))]
     if not drains:
-        raise Declined(f"There is no open drain on {some([literal(p.node) for p in places])}.")
+        raise no_open_drain(places)
     return drains
+
+
+def no_open_drain(places: Sequence[Place]) -> Declined:
+    return Declined(f"There is no open drain on {some([literal(p.node) for p in places])}.")

@@ -74,15 +74,21 @@ def repair_and_check(
     return result
 
 
+def powers_off(ledger: Ledger, clusters: set[str], name: str) -> bool:
+    """True if the action powers a node off. Raises Declined if only some of the clusters' does."""
+    known = ledger.site.clusters
+    actions = (known[cluster].actions.get(name) for cluster in clusters & known.keys())
+    answers = {bool(action and action.powers_off) for action in actions}
+    if len(answers) > 1:
+        raise Declined(f"{literal(name)} is not the same in these clusters. Take one at a time.")
+    return any(answers)
+
+
 def _eligible_for(
     ledger: Ledger, drains: Sequence[Drain], name: str, shown: ShownCard | None
 ) -> Result:
-    clusters = ledger.site.clusters
-    actions = [clusters[d.cluster].actions.get(name) for d in drains if d.cluster in clusters]
-    if not any(action and action.powers_off for action in actions):
+    if not powers_off(ledger, {drain.cluster for drain in drains}, name):
         return eligible(ledger, Action.REPAIR, drains, shown)
-    if not all(action and action.powers_off for action in actions):
-        raise Declined(f"{literal(name)} is not the same in these clusters. Take one at a time.")
     # A card's button is for its dead nodes, and must not reach those that are only empty.
     meant = [drain for drain in drains if not shown or drain.state is State.DRAINING]
     result = eligible(ledger, Action.POWER_OFF, meant, shown)

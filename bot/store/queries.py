@@ -71,6 +71,10 @@ class Drains(Table[Drain]):
     def open_at(self, place: Place) -> Drain | None:
         return self._one("closed_at IS NULL AND cluster = ? AND node = ?", *place)
 
+    def open_places(self) -> set[Place]:
+        sql = "SELECT cluster, node FROM drains WHERE closed_at IS NULL"
+        return {Place(*found) for found in self._db.execute(sql)}
+
     def watched_nodes(self, cluster: str) -> list[str]:
         """Return the nodes whose work is shown on a card. An adopted one needs a fault for that."""
         sql = "SELECT node FROM drains WHERE closed_at IS NULL AND cluster = ?"
@@ -338,6 +342,11 @@ class Retirements(Table[Retirement]):
 
     def has(self, place: Place) -> bool:
         return self.at(place) is not None
+
+    def places(self) -> set[Place]:
+        return {
+            Place(*found) for found in self._db.execute("SELECT cluster, node FROM retirements")
+        }
 
     def of_cluster(self, cluster: str) -> dict[str, Retirement]:
         return {found.node: found for found in self._each("cluster = ?", cluster)}

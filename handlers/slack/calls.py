@@ -3,11 +3,11 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from bot.core import drains_at
-from bot.drains.rules import Result
+from bot.core import drains_at, no_open_drain
+from bot.drains.rules import Result, require
 from bot.fleet import Fleet, Jobs, QueueNotRead, RunningJob, RunNotRead, WaitingJob
 from bot.ledger import Ledger
-from bot.model import Actor, Declined, Drain, Place, Role
+from bot.model import Declined, Drain, Place, Role
 from bot.prose import literal, shorten, some
 from handlers.slack import many_nodes
 from handlers.slack.many_nodes import Act
@@ -18,9 +18,12 @@ from integrations.slack.blocks import Post
 
 @dataclass(eq=False)
 class TooManyNodes(Exception):
-    """The command has been read, and is now to be carried out in parts."""
+    """The command has been read, and is now to be carried out in parts.
 
-    actor: Actor
+    Like `NotRead`, this rolls the command's transaction back, so nothing may be written before it.
+    """
+
+    call: "Call"
     places: Sequence[Place]
     act: Act
     reply: Callable[[Result], Post]
@@ -42,13 +45,18 @@ class Call:
     """The same for a job that runs."""
     without_a_drain: Sequence[Place] = ()
     """The nodes that the command has named, and passed over since they have no open drain."""
+    role: Role = Role.MEMBER
+    """The role that the subcommand needs."""
     may_split: bool = False
     """True if the caller handles `TooManyNodes`."""
 
     def act_on(self, places: Sequence[Place], act: Act, reply: Callable[[Result], Post]) -> Post:
-        if self.may_split and len(places) > many_nodes.AT_ONCE:
-            raise TooManyNodes(self.ledger.actor, places, act, reply)
-        return reply(act(self.ledger, places))
+        if not (self.may_split and len(places) > many_nodes.AT_ONCE):
+            return reply(act(self.ledger, places))
+        # A part could find that the person has no say in its cluster only after others had acted.
+        for cluster in sorted({place.cluster for place in places if self.role > Role.MEMBER}):
+            require(self.ledger.actor, self.role, cluster)
+        raise TooManyNodes(self, places, act, reply)
 
     def misuse(self, problem: str) -> Declined:
         """Build an error with the problem and the command's usage, for the caller to raise."""
@@ -104,13 +112,16 @@ class Call:
         return job, [cluster] if cluster else list(self.fleet.nodes)
 
     def drains(self) -> list[Drain]:
-        return self.drains_at(self.places())
+        return drains_at(self.ledger.store, self.drained_places())
 
-    def drains_at(self, places: Sequence[Place]) -> list[Drain]:
-        drains = drains_at(self.ledger.store, places)
-        lacking = set(places) - {drain.place for drain in drains}
-        self.without_a_drain = sorted(lacking.union(self.without_a_drain))
-        return drains
+    def drained_places(self, *, or_retired: bool = False) -> list[Place]:
+        """Take the nodes, and return those with an open drain. Raises Declined if none has one."""
+        store, places = self.ledger.store, self.places()
+        drained = store.drains.open_places() | (store.retirements.places() if or_retired else set())
+        if drained.isdisjoint(places):
+            raise no_open_drain(places)
+        self.without_a_drain = sorted(set(places) - drained)
+        return [place for place in places if place in drained]
 
     def text(self, what: str = "reason") -> str:
         """Return the rest of the command. `what` names it in the error if it is missing."""

@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Sequence
 from functools import partial
 
 from bot.checks import commands as check_commands
+from bot.core import drains_at
 from bot.drains import approving, closing
 from bot.drains.rules import Result, require
 from bot.hostlist import fold
@@ -37,11 +38,19 @@ def run(call: Call) -> Post:
         name, rest = other_words.SYNONYMS[name], _without_filler(rest)
     if found := COMMANDS.get(name):
         require(call.ledger.actor, found.role)
-        call.rest, call.usage = rest, found.usage
-        return found.run(call)
+        call.rest, call.usage, call.role = rest, found.usage, found.role
+        return with_warning(call, found.run(call))
     if name in other_words.PROPOSES and not call.fleet.typed_as(word):
         call.rest = _without_filler(rest)
     return _propose(call)
+
+
+def with_warning(call: Call, post: Post) -> Post:
+    """Add the nodes that the command has passed over, since they have no open drain."""
+    if not (left := call.without_a_drain):
+        return post
+    extra = simple(f"⚠️ {_none_open(left)} I have changed nothing there.")
+    return Post(f"{post.text}\n{extra.text}", post.blocks + extra.blocks)
 
 
 def _without_filler(text: str) -> str:
@@ -73,11 +82,7 @@ def _on_nodes(call: Call, places: Sequence[Place], act: Act, template: str) -> P
 
     def reply(result: Result) -> Post:
         done = [drain.node for drain in result.done]
-        post = simple(*([template.format(names(done))] if done else []), *result.passed_over)
-        if not (left := call.without_a_drain):
-            return post
-        extra = simple(f"⚠️ {_none_open(left)} I have changed nothing there.")
-        return Post(f"{post.text}\n{extra.text}", post.blocks + extra.blocks)
+        return simple(*([template.format(names(done))] if done else []), *result.passed_over)
 
     return call.act_on(places, act, reply)
 
@@ -89,7 +94,9 @@ def _on_drains(
     template: str,
 ) -> Post:
     """Like `_on_nodes`, for a command that is about the nodes' open drains."""
-    return _on_nodes(call, places, lambda ledger, part: act(ledger, call.drains_at(part)), template)
+    return _on_nodes(
+        call, places, lambda ledger, part: act(ledger, drains_at(ledger.store, part)), template
+    )
 
 
 @COMMANDS.add("status [NODES]", "What is out, why, and what it waits for", Role.MEMBER)
@@ -159,7 +166,7 @@ def _cordon(call: Call) -> Post:
 
 @COMMANDS.add("cancel NODES", "Call a drain off, and put the node back unchecked")
 def _cancel(call: Call) -> Post:
-    places = call.places()
+    places = call.drained_places()
     call.end()
     said = "I have cancelled that for {}. The card shows what follows."
     return _on_drains(call, places, closing.cancel, said)
@@ -167,19 +174,21 @@ def _cancel(call: Call) -> Post:
 
 @COMMANDS.add("return NODES [force REASON]", "Run the checks and put back; an admin can force it")
 def _return(call: Call) -> Post:
-    places, (word, rest) = call.places(), split_word(call.rest)
+    places = call.drained_places(or_retired=True)
+    word, rest = split_word(call.rest)
     if word.lower().lstrip("-") == "force":
         call.rest = rest
-        put_back = partial(closing.force_return, reason=call.text())
-        said = "I am returning {} without checks."
+        reason, said = call.text(), "I am returning {} without checks."
     else:
         call.end()
-        put_back = partial(closing.return_to_service)
-        said = "I have begun to return {}. Progress is in the thread."
+        reason, said = "", "I have begun to return {}. Progress is in the thread."
 
     def act(ledger: Ledger, part: Sequence[Place]) -> Result:
         closing.bring_back(ledger, call.fleet, part)
-        return put_back(ledger, call.drains_at(part))
+        drains = drains_at(ledger.store, part)
+        if reason:
+            return closing.force_return(ledger, drains, reason)
+        return closing.return_to_service(ledger, drains)
 
     return _on_nodes(call, places, act, said)
 
@@ -198,8 +207,10 @@ def _check(call: Call) -> Post:
 
 @COMMANDS.add("repair NODES ACTION", "Reboot empty nodes, or run one of the site's actions")
 def _repair(call: Call) -> Post:
-    places, action = call.places(), call.word("action").lower()
+    places, action = call.drained_places(), call.word("action").lower()
     call.end()
+    # This declines an action that differs between the clusters, which one part might not see.
+    check_commands.powers_off(call.ledger, {place.cluster for place in places}, action)
     return _on_drains(
         call,
         places,
@@ -210,7 +221,7 @@ def _repair(call: Call) -> Post:
 
 @COMMANDS.add("done NODES", "Say that the work on empty nodes is done, and start their checks")
 def _done(call: Call) -> Post:
-    places = call.places()
+    places = call.drained_places()
     call.end()
     return _on_drains(call, places, check_commands.done, "I am checking {}.")
 
@@ -223,14 +234,14 @@ def _rma(call: Call) -> Post:
 
 @COMMANDS.add("takeover NODES", "Have me manage a node that someone else took out")
 def _take_over(call: Call) -> Post:
-    places = call.places()
+    places = call.drained_places()
     call.end()
     return _on_drains(call, places, approving.take_over, "I am taking over {}.")
 
 
 @COMMANDS.add("retire NODES REASON", "Close the drain and leave the node out for good")
 def _retire(call: Call) -> Post:
-    places, retire = call.places(), partial(closing.retire, reason=call.text())
+    places, retire = call.drained_places(), partial(closing.retire, reason=call.text())
     way_back = literal(f"{call.slash} return")
     said = f"I have retired {{}}. To bring a retired node back, use {way_back}."
     return _on_drains(call, places, retire, said)
@@ -251,12 +262,12 @@ def _rehearse(call: Call) -> Post:
 @COMMANDS.add("note NODES TEXT", "Add a note or a ticket number")
 def _note(call: Call) -> Post:
     places, text = call.places(), call.text("text")
-    said = f"I have added the note to {names([place.node for place in places])}."
-    return call.act_on(
-        places,
-        lambda ledger, part: approving.note_on(ledger, part, text),
-        lambda result: simple(said, *result.passed_over),
-    )
+
+    def reply(result: Result) -> Post:
+        noted = "the other nodes" if result.passed_over else names([each.node for each in places])
+        return simple(*result.passed_over, f"I have added the note to {noted}.")
+
+    return call.act_on(places, lambda ledger, part: approving.note_on(ledger, part, text), reply)
 
 
 COMMANDS.update(brake_commands.COMMANDS)

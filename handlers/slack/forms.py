@@ -17,6 +17,7 @@ from bot.model import Declined, Place, ShownCard
 from bot.prose import count, some, with_names
 from handlers.slack import many_nodes
 from handlers.slack.context import Body, SlackContext, attempt, explain
+from handlers.slack.many_nodes import Tally
 from handlers.slack.provenance import require_known_form
 from integrations.slack.blocks import Block, option
 from integrations.slack.forms import ASKING, NODES, PROPOSE, REASON
@@ -76,7 +77,14 @@ async def _propose(ctx: SlackContext, body: Body) -> str:
         return approving.propose(ledger, ctx.bot.fleet, part, reason)
 
     result = await many_nodes.carry_out(ctx.bot.transactions, ctx.actor(body), list(places), act)
-    return some(result.failed or ([] if result.done else result.passed_over), 2, " ")
+    return _about_failures(result) if result.done else some(result.passed_over, 2, " ")
+
+
+def _about_failures(result: Tally) -> str:
+    if not result.failed:
+        return ""
+    done = f"That is done for {count(len(result.done), 'node')}."
+    return f"{done} {some(result.failed, 2, ' ')}"
 
 
 async def _give_reason(ctx: SlackContext, body: Body) -> str:
@@ -95,7 +103,7 @@ async def _give_reason(ctx: SlackContext, body: Body) -> str:
 
     places = list(set(on_card.values()))
     result = await many_nodes.carry_out(ctx.bot.transactions, ctx.actor(body), places, act)
-    return some(result.failed, 2, " ")
+    return _about_failures(result)
 
 
 def _search(ctx: SlackContext, body: Body) -> list[Block]:

@@ -1,12 +1,13 @@
 """Carry out a command or a form that names too many nodes for one transaction."""
 
+from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby
 
 from bot.drains.rules import Result
 from bot.ledger import Ledger, Transactions
 from bot.model import Actor, Declined, Place
+from bot.prose import some
 from handlers.slack.context import explain
 from integrations.slack.blocks import names
 
@@ -34,7 +35,7 @@ async def carry_out(
         return Tally(result.done, result.passed_over)
     cards: dict[str, int] = {}
 
-    def act_on(transactions: Transactions, part: Sequence[Place]) -> Result | Exception:
+    def commit(transactions: Transactions, part: Sequence[Place]) -> Result | Exception:
         try:
             with transactions.open(actor) as ledger:
                 ledger.cards_to_continue = so_far = dict(cards)
@@ -44,28 +45,31 @@ async def carry_out(
         cards.update(so_far)
         return result
 
-    parts = _split(places)
-    return _add_up(parts, await transactions.in_parts(parts, act_on, is_awaited=True))
-
-
-def _split(places: Sequence[Place]) -> list[list[Place]]:
-    """No part spans two clusters, since a person may be an approver in only one of them."""
-    clusters = (list(group) for _, group in groupby(sorted(places), lambda place: place.cluster))
-    return [each[at : at + AT_ONCE] for each in clusters for at in range(0, len(each), AT_ONCE)]
+    ordered = sorted(places)
+    parts = [ordered[at : at + AT_ONCE] for at in range(0, len(ordered), AT_ONCE)]
+    return _add_up(parts, await transactions.in_parts(parts, commit, is_awaited=True))
 
 
 def _add_up(parts: Sequence[Sequence[Place]], results: Sequence[Result | Exception]) -> Tally:
-    """Raise the first part's error if no part has succeeded."""
-    if isinstance(results[0], Exception) and all(isinstance(each, Exception) for each in results):
-        raise results[0]
-    tally = Tally()
+    """Raise an error if no part has succeeded. A long reply is cut, so whole parts come first."""
+    if not (good := [each for each in results if isinstance(each, Result)]):
+        errors = (each for each in results if isinstance(each, Exception))
+        if failure := next((each for each in errors if not isinstance(each, Declined)), None):
+            raise failure
+        refusals = Counter(map(str, results))
+        raise Declined(some([why for why, _ in refusals.most_common()], 2, " "))
+    failed, refused = list[str](), list[str]()
     for part, result in zip(parts, results, strict=True):
-        if isinstance(result, Result):
-            tally.done += result.done
-            tally.passed_over += result.passed_over
-        else:
-            said = f"For {names([place.node for place in part])}: {explain(result)}"
-            (tally.passed_over if isinstance(result, Declined) else tally.failed).append(said)
-    # A long reply is cut at its end, so the errors come first.
-    tally.passed_over[:0] = tally.failed
-    return tally
+        if isinstance(result, Exception):
+            said = f"For {_names(part)}: {explain(result)}"
+            (refused if isinstance(result, Declined) else failed).append(said)
+    passed_over = [why for each in good for why in each.passed_over]
+    done = [drain for each in good for drain in each.done]
+    return Tally(done, failed + refused + passed_over, failed)
+
+
+def _names(places: Sequence[Place]) -> str:
+    return " and ".join(
+        f"{names([place.node for place in places if place.cluster == cluster])} in {cluster}"
+        for cluster in sorted({place.cluster for place in places})
+    )

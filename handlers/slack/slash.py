@@ -1,9 +1,13 @@
 """The slash command, and the worker for commands that had to wait for a cluster to be read."""
 
+from collections.abc import Sequence
+
 from slack_bolt.async_app import AsyncAck, AsyncApp
 
+from bot.drains.rules import Result
 from bot.fleet import JobNotRead, Jobs, NotRead, QueueNotRead, RunningJob, RunNotRead, WaitingJob
-from bot.model import Declined, DeferredCommand, Event
+from bot.ledger import Ledger
+from bot.model import Declined, DeferredCommand, Event, Place
 from bot.prose import duration, literal, shorten, when, who
 from bot.store import StoreError
 from bot.units import MINUTE
@@ -11,6 +15,7 @@ from bot.worker import NEVER, Worker
 from handlers.slack import commands, many_nodes
 from handlers.slack.calls import Call, TooManyNodes
 from handlers.slack.context import Body, SlackContext, explain
+from handlers.slack.many_nodes import Act
 from handlers.slack.typing_aids import tidy
 from integrations.slack.api import SlackError
 from integrations.slack.blocks import Post, context, say, simple
@@ -47,9 +52,10 @@ async def _answer(ctx: SlackContext, body: Body) -> Post | None:
         return None
     try:
         with ctx.bot.transactions.open(actor) as ledger:
-            return _run(ctx, Call(ledger, ctx.bot.fleet, {}, ctx.settings.command, text))
+            call = Call(ledger, ctx.bot.fleet, {}, ctx.settings.command, text, may_split=True)
+            return _run(ctx, call)
     except TooManyNodes as command:
-        return await _run_in_parts(ctx, command)
+        return await _in_parts(ctx, command, command.act)
     except NotRead:
         with ctx.bot.transactions.open(actor) as ledger:
             ledger.store.deferred_commands.add(
@@ -65,19 +71,20 @@ async def _answer(ctx: SlackContext, body: Body) -> Post | None:
 
 
 def _run(ctx: SlackContext, call: Call) -> Post:
-    was_paused, call.may_split = bool(ctx.word_on_pause()), True
-    return _with_reminder(ctx, commands.run(call), was_paused=was_paused)
+    was_paused, post = ctx.word_on_pause(), commands.run(call)
+    return _with_reminder(ctx, post, was_paused and ctx.word_on_pause())
 
 
-async def _run_in_parts(ctx: SlackContext, command: TooManyNodes) -> Post:
-    transactions = ctx.bot.transactions
-    result = await many_nodes.carry_out(transactions, command.actor, command.places, command.act)
-    return _with_reminder(ctx, command.reply(result), was_paused=True)
+async def _in_parts(ctx: SlackContext, command: TooManyNodes, act: Act) -> Post:
+    actor = command.call.ledger.actor
+    result = await many_nodes.carry_out(ctx.bot.transactions, actor, command.places, act)
+    post = commands.with_warning(command.call, command.reply(result))
+    return _with_reminder(ctx, post, ctx.word_on_pause())
 
 
-def _with_reminder(ctx: SlackContext, post: Post, *, was_paused: bool) -> Post:
+def _with_reminder(ctx: SlackContext, post: Post, word_on_pause: str) -> Post:
     """Add that no cluster will change, if a pause or a dry run means that none will."""
-    note = say(ctx.word_on_pause()) if was_paused else ""
+    note = say(word_on_pause)
     if not (note := note or "This is a dry run, so no cluster changes." * ctx.bot.site.dry_run):
         return post
     return Post(f"{post.text}\n{note}", [*post.blocks, context(note)])
@@ -99,7 +106,7 @@ class DeferredCommands(Worker):
         deferred_commands = self._bot.store.deferred_commands
         for deferred in deferred_commands.all():
             try:
-                post = await self._run_whole(deferred)
+                post = await self._carry_out(deferred)
             except NotRead:
                 continue
             except StoreError:
@@ -126,13 +133,18 @@ class DeferredCommands(Worker):
                 return text
         return explain(error)
 
-    async def _run_whole(self, deferred: DeferredCommand) -> Post:
+    async def _carry_out(self, deferred: DeferredCommand) -> Post:
         try:
             return await self._run(deferred)
-        except TooManyNodes as command:
-            with self._bot.transactions.open() as ledger:
-                ledger.store.deferred_commands.remove(deferred)
-            return await _run_in_parts(self._ctx, command)
+        except TooManyNodes as raised:
+            command = raised
+
+        def act(ledger: Ledger, part: Sequence[Place]) -> Result:
+            # The command waits until a part of it has been committed, and is never run twice.
+            ledger.store.deferred_commands.remove(deferred)
+            return command.act(ledger, part)
+
+        return await _in_parts(self._ctx, command, act)
 
     async def _run(self, deferred: DeferredCommand) -> Post:
         try:
@@ -170,5 +182,14 @@ class DeferredCommands(Worker):
         with self._bot.transactions.open(self._ctx.roster.actor(deferred.actor)) as ledger:
             ledger.store.deferred_commands.remove(deferred)
             fleet, slash = self._bot.fleet, self._ctx.settings.command
-            call = Call(ledger, fleet, jobs, slash, deferred.text, waiting=waiting, running=running)
+            call = Call(
+                ledger,
+                fleet,
+                jobs,
+                slash,
+                deferred.text,
+                waiting=waiting,
+                running=running,
+                may_split=True,
+            )
             return _run(self._ctx, call)

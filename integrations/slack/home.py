@@ -84,8 +84,7 @@ def _waiting(bot: Bot, slack: SlackSettings, viewer: Actor, drains: list[Drain])
 def _cards(bot: Bot, slack: SlackSettings, requests: list[int]) -> list[Block]:
     blocks: list[Block] = []
     rest = len(requests)
-    small = (number for number in requests if bot.store.drains.count_of(number) <= LARGEST_CARD)
-    for number in islice(small, MOST_CARDS):
+    for number in islice((each for each in requests if _is_quick_to_draw(bot, each)), MOST_CARDS):
         try:
             card = card_of(bot, bot.store.requests[number], revised(slack, mention=None))
         except Exception:  # The sender meets the same error, and reports it.
@@ -100,6 +99,11 @@ def _cards(bot: Bot, slack: SlackSettings, requests: list[int]) -> list[Block]:
         more = f"…and {rest:,} more" if blocks else f"See {count(rest, 'card')}"
         blocks.append(context(f"{more} in the channel"))
     return blocks
+
+
+def _is_quick_to_draw(bot: Bot, request_id: int) -> bool:
+    is_a_roll = bot.store.requests[request_id].origin is Origin.ROLL
+    return is_a_roll or bot.store.drains.count_of(request_id) <= LARGEST_CARD
 
 
 def _subject(bot: Bot, request_id: int) -> str:

@@ -2,11 +2,13 @@
 
 import pytest
 
+from bot.config import ClusterSettings
 from bot.drains import approving
 from bot.model import revised
+from bot.store import StoreError
 from handlers.slack import many_nodes
 from tests.on_call.steps import home
-from tests.world import ADMIN, MEMBER
+from tests.world import ADMIN, HOOK_URL, MEMBER
 
 EIGHT = [f"gpu0{n}" for n in range(1, 9)]
 
@@ -50,22 +52,36 @@ async def test_each_command_reaches_every_node_and_answers_once(world):
 
 
 async def test_nodes_without_a_drain_are_named_whichever_part_they_are_in(world):
-    await world.command("gpu01,gpu08 firmware")
+    await world.command("gpu[01,04-06,08] firmware")
     reply = await world.command("cancel gpu[01-08]")
-    assert "cancelled that for gpu01, gpu08" in reply
-    assert "For gpu04, gpu05, gpu06: There is no open drain" in reply
+    assert "cancelled that for gpu01, gpu04, gpu05, gpu06, gpu08" in reply
     assert "gpu02, gpu03, gpu07 have no open drain" in reply
 
 
-async def test_refusal_of_every_part_is_said_once(world):
-    reply = await world.command("cancel gpu[01-08]")
-    assert reply.count("There is no open drain") == 1
+@pytest.mark.parametrize(
+    ("command", "refusal"),
+    [
+        ("cancel gpu[11-18]", "There is no open drain"),
+        ("repair gpu[01-08] rebot", "no action rebot"),
+        ("return gpu[01-08] force now", "Only an admin"),
+    ],
+)
+async def test_refusal_of_every_part_is_said_once(world, command, refusal):
+    await world.drain("gpu[04-08]")
+    assert (await world.command(command)).count(refusal) == 1
+
+
+async def test_refused_part_is_named_before_single_nodes(world):
+    await world.drain("gpu[01-02]")
+    await world.command("gpu[03-06] fan")
+    reply = await world.command("done gpu[01-06]")
+    assert reply.index("For gpu04, gpu05, gpu06 in train") < reply.index("gpu03")
 
 
 async def test_error_in_one_part_names_its_nodes_and_keeps_the_others(world, break_on_gpu05):
     reply = await world.command("gpu[01-08] firmware")
     assert "proposed a drain of gpu01, gpu02, gpu03, gpu07, gpu08." in reply
-    assert "For gpu04, gpu05, gpu06: Something went wrong, and nothing was done." in reply
+    assert "For gpu04, gpu05, gpu06 in train: Something went wrong, and nothing was done." in reply
     assert [node for node in EIGHT if not world.state(node)] == ["gpu04", "gpu05", "gpu06"]
     assert len(world.cards()) == 1
 
@@ -79,7 +95,10 @@ async def test_error_in_the_first_part_leaves_the_rest_a_card(world, break_on_gp
 async def test_form_names_the_part_that_failed(world, break_on_gpu05):
     await world.command("", MEMBER)
     errors = await world.slack.submit(MEMBER, {"nodes": ["gpu[01-08]"], "reason": "noisy"})
-    assert "For gpu04, gpu05, gpu06: Something went wrong" in errors["reason"]
+    assert (
+        "done for 5 nodes. For gpu04, gpu05, gpu06 in train: Something went wrong"
+        in errors["reason"]
+    )
 
 
 async def test_override_passes_over_the_parts_that_have_their_slots(start):
@@ -89,14 +108,27 @@ async def test_override_passes_over_the_parts_that_have_their_slots(start):
     assert states(world) == {"out_of_service"}
 
 
-async def test_approver_of_one_cluster_changes_nothing_in_another(make_world):
+@pytest.mark.parametrize("verb", ["cordon", "note"])
+async def test_approver_of_only_one_of_the_clusters_changes_nothing(make_world, verb):
     world = make_world(clusters=("train", "serve"))
     world.config.clusters["serve"] = revised(world.config.clusters["serve"], approvers=("USERVE",))
     await world.start()
-    reply = await world.command("cordon serve/gpu[01-04] train/gpu[05-06] firmware", "USERVE")
-    assert "For gpu05, gpu06: Only an approver of train" in reply
-    assert {drain.cluster for drain in world.store.drains.open()} == {"serve"}
-    assert len(world.store.drains.open()) == 4
+    reply = await world.command(f"{verb} serve/gpu[01-04] train/gpu[05-06] firmware", "USERVE")
+    assert reply.startswith("Only an approver of train")
+    assert world.log() == []
+
+
+async def test_action_that_powers_off_in_only_one_of_the_clusters_is_refused(make_world):
+    world = make_world(clusters=("train", "serve"))
+    for name, is_off in (("train", True), ("serve", False)):
+        actions = {"cycle": {"url": HOOK_URL, "powers_off": is_off}}
+        world.config.clusters[name] = ClusterSettings(policy={"max_out": 10}, actions=actions)
+    await world.start()
+    await world.drain("train/gpu[01-03]")
+    await world.drain("serve/gpu[01-03]")
+    assert "not the same" in await world.command("repair train/gpu[01-03] serve/gpu[01-03] cycle")
+    await world.wait("1m")
+    assert world.hooks == []
 
 
 async def test_command_that_waited_for_its_cluster_runs_once(make_world):
@@ -108,6 +140,23 @@ async def test_command_that_waited_for_its_cluster_runs_once(make_world):
     await world.wait("5m")
     assert (len(world.cards()), states(world)) == (1, {"proposed"})
     assert "also asks" not in world.thread()
+
+
+async def test_command_that_waited_outlasts_a_full_disk(make_world, monkeypatch):
+    def propose(*_):
+        raise StoreError("the disk is full")
+
+    world = make_world()
+    world.cluster.down = True
+    await world.start()
+    await world.command("gpu[01-08] firmware")
+    world.cluster.down = False
+    with monkeypatch.context() as patch:
+        patch.setattr(approving, "propose", propose)
+        with pytest.raises(StoreError):
+            await world.wait("2m")
+    await world.wait("2m")
+    assert states(world) == {"proposed"}
 
 
 async def test_reply_tells_of_a_pause(world):

@@ -11,7 +11,7 @@ from bot.prose import some
 from handlers.slack.context import explain
 from integrations.slack.blocks import names
 
-# One transaction for this many nodes holds the event loop for about a tenth of a second.
+# One transaction for this many nodes holds the event loop for 0.1 to 0.2 s.
 AT_ONCE = 500
 Act = Callable[[Ledger, Sequence[Place]], Result]
 

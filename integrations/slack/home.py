@@ -2,6 +2,7 @@
 
 import logging
 from collections import Counter, defaultdict
+from contextlib import nullcontext
 from itertools import islice
 
 from bot.core import Bot
@@ -183,9 +184,16 @@ class Homes(Worker):
     async def step(self) -> float:
         for viewer in [viewer for viewer, at in self._due.items() if at <= self.clock()]:
             del self._due[viewer]
-            view = draw_home(self._bot, self._slack, viewer, self._notices.pop(viewer, ""))
+            view = await self._draw(viewer)
             try:
                 await self._api.call("views.publish", user_id=viewer.id, view=view)
             except SlackError as error:
                 log.warning("cannot publish the Home tab: %s", error)
         return min(self._due.values(), default=NEVER)
+
+    async def _draw(self, viewer: Actor) -> Block:
+        """With very many drains, this takes its turn with the other long work."""
+        transactions = self._bot.transactions
+        is_long = len(self._bot.store.drains.open_places()) > LARGEST_CARD
+        async with transactions.long_turn() if is_long else nullcontext():
+            return draw_home(self._bot, self._slack, viewer, self._notices.pop(viewer, ""))

@@ -36,7 +36,7 @@ async def page(demo):
         browser = await playwright.chromium.launch(executable_path=chromium, args=QUIET)
         page = await browser.new_page()
         await page.goto(demo)
-        # A card changes when its spares are ready, and the page refuses a click on an older one.
+        # A card plans for the spares that are ready, so each story starts with all of them.
         parked = page.locator("article", has_text="checked, and parked")
         await expect(parked).to_have_count(3, timeout=30_000)
         yield page

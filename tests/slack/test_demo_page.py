@@ -331,3 +331,17 @@ async def test_a_foreign_or_malformed_act_changes_nothing(demo, headers, change,
     async with aiohttp.ClientSession() as session:
         reply = await session.post(f"{demo.server.url}/page/act", json=act, headers=headers)
         assert (reply.status, demo.slack.messages) == (status, [])
+
+
+async def test_click_on_a_card_that_has_just_been_edited_is_delivered_as_it_was_seen(page, demo):
+    ts = await demo.post(blocks=CARD)
+    await expect(named(page, "Approve")).to_be_visible()
+    edited = [actions(button("Approve", action_id="approve", value="later"))]
+
+    async def edit_first(route):
+        await demo.client.chat_update(channel=demo.slack.channel, ts=ts, text=".", blocks=edited)
+        await route.continue_()
+
+    await page.route("**/page/act", edit_first)
+    await named(page, "Approve").click()
+    await expect(page.locator(".thread")).to_contain_text("@ana: yes")

@@ -3,9 +3,11 @@
 The server checks Host and Origin for every route, these included.
 """
 
+from collections import deque
 from collections.abc import Awaitable, Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from importlib.resources import files
+from itertools import chain
 from typing import Any, Literal
 from urllib.parse import quote
 
@@ -66,12 +68,15 @@ class _Page:
     people: Mapping[str, str]
     faults: Mapping[str, Fault]
     fleet: Fleet
+    _served: dict[str, deque[list[tuple[str, Json]]]] = field(default_factory=dict)
+    """The controls of the last few versions of each message and Home tab that a page has got."""
 
     async def state(self, request: web.Request) -> web.Response:
         user = request.query.get("user", "")
         if user not in self.people:
             user = next(iter(self.people))
-        home = self._home(user)
+        if home := self._home(user):
+            self._remember(home.view["id"], home)
         state = {
             "user": user,
             "people": list(self.people.items()),
@@ -135,13 +140,19 @@ class _Page:
         if (home := self._home(act.user)) and home.view["id"] == act.ts:
             surfaces.append(home)
         for surface in surfaces:
-            for block_id, control in surface.controls:
+            for block_id, control in chain(surface.controls, *self._served.get(act.ts, ())):
                 if (block_id, control["action_id"]) != (act.block_id, act.action_id):
                     continue
                 option = next((o for o in options(control) if o["value"] == act.value), None)
                 if option or (control["type"] == "button" and control.get("value") == act.value):
                     return await self.slack.operate(act.user, surface, block_id, control, option)
         raise LookupError("That has just changed. Look at it again.")
+
+    def _remember(self, id: str, surface: Message | Home) -> None:
+        """Slack delivers a click on a card that has just been edited, and lets the app judge it."""
+        versions = self._served.setdefault(id, deque(maxlen=10))
+        if (controls := surface.controls) not in versions:
+            versions.append(controls)
 
     def _seen(self, user: str, *channels: str) -> list[Message]:
         seen = [m for m in self.slack.messages + self.slack.private(user) if m.channel in channels]
@@ -154,6 +165,7 @@ class _Page:
             return None
 
     def _message(self, message: Message) -> Json:
+        self._remember(message.ts, message)
         text = {"spans": [asdict(span) for span in message.text_spans]}
         return {
             "ts": message.ts,

@@ -140,8 +140,9 @@ class DeferredCommands(Worker):
             command = raised
 
         def act(ledger: Ledger, part: Sequence[Place]) -> Result:
-            # The command waits until a part of it has been committed, and is never run twice.
-            ledger.store.deferred_commands.remove(deferred)
+            # The first part to be committed removes the command. A new one may then get its ID.
+            if ledger.store.deferred_commands.get(deferred.id) == deferred:
+                ledger.store.deferred_commands.remove(deferred)
             return command.act(ledger, part)
 
         return await _in_parts(self._ctx, command, act)

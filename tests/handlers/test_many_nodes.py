@@ -4,7 +4,7 @@ import pytest
 
 from bot.config import ClusterSettings
 from bot.drains import approving
-from bot.model import revised
+from bot.model import DeferredCommand, revised
 from bot.store import StoreError
 from handlers.slack import many_nodes
 from tests.on_call.steps import home
@@ -140,6 +140,26 @@ async def test_command_that_waited_for_its_cluster_runs_once(make_world):
     await world.wait("5m")
     assert (len(world.cards()), states(world)) == (1, {"proposed"})
     assert "also asks" not in world.thread()
+
+
+async def test_command_that_is_deferred_between_the_parts_of_another_is_run_too(
+    make_world, monkeypatch
+):
+    def propose(ledger, fleet, places, *more, real=approving.propose):
+        if places[0].node == "gpu04":
+            later = DeferredCommand(at=ledger.now, actor=MEMBER, text="gpu09 fan", reply_to=url)
+            ledger.store.deferred_commands.add(later)
+        return real(ledger, fleet, places, *more)
+
+    monkeypatch.setattr(approving, "propose", propose)
+    world = make_world()
+    world.cluster.down = True
+    await world.start()
+    await world.command("gpu[01-08] firmware")
+    url = world.store.deferred_commands.all()[0].reply_to
+    world.cluster.down = False
+    await world.wait("5m")
+    assert world.state("gpu09") == "proposed"
 
 
 async def test_command_that_waited_outlasts_a_full_disk(make_world, monkeypatch):

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import time
 from contextlib import asynccontextmanager, closing
 from datetime import UTC, datetime
 
@@ -9,6 +10,7 @@ import aiohttp
 from aiohttp import test_utils, web
 
 from bot.store import Store
+from bot.units import MINUTE
 from tests.bench.figures import Timings, report
 from tests.labs.alertmanager import alertmanager
 from tests.labs.slurm import SlurmLab
@@ -102,7 +104,9 @@ async def test_flood_of_alerts(make_bot, tmp_path_factory):
 
             def is_at_rest():
                 stale = any(storm.redraw_at for storm in store.storms.raging())
-                return not (store.signals.pending(0, 1) or stale or store.outbox.all())
+                # A second call to on-call stays in the outbox for five minutes, on purpose.
+                unsent = any(each.not_before < time.time() + MINUTE for each in store.outbox.all())
+                return not (store.signals.pending(0, 1) or stale or unsent)
 
             async def flood():
                 with sorted_.round():

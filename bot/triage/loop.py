@@ -17,7 +17,7 @@ from bot.worker import NEVER, Worker
 
 # A batch is small enough that a click never waits long behind a flood of alerts.
 BATCH = 100
-YIELD_FOR, MOST_YIELDS = 0.005, 4
+YIELD_FOR, MOST_YIELDS = 0.005, 25
 RECHECK_UNREAD, RECHECK_SET_ASIDE = 1.0, 60.0
 LOOKUP_TIMEOUT = 5.0
 TIMERS = (clock.rewind, timers.expire, timers.escalate, timers.forget_old_signals, storms.remind)
@@ -71,7 +71,8 @@ class TriageLoop(Worker):
         """Yield to other tasks between batches, and return 0 so that the next step is due at once.
 
         Handling a click takes many turns of the event loop. Incoming alerts also go first, since an
-        alert that is not yet stored is at more risk than one that is not yet sorted.
+        alert that is not yet stored is at more risk than one that is not yet sorted. They get at
+        most `MOST_YIELDS` turns, so that a flood that never ends cannot stop the sorting.
         """
         for _ in range(MOST_YIELDS):
             self._woken.clear()
